@@ -12,8 +12,8 @@ import numpy as np
 
 from streamcatoni import CatoniMean
 from streamcatoni.estimators.assumptions import Assumptions
+from streamcatoni.estimators.inference import Inference
 from streamcatoni.estimators.point import locate
-from streamcatoni.estimators.reading import Reading
 from streamcatoni.maths.buckets import Buckets
 
 
@@ -61,7 +61,7 @@ def compare(values, **settings):
     """The gap for each way of feeding the values, with the root's in standard errors."""
     assumptions = Assumptions(**settings)
     clipped = values.clip(*assumptions.bounds) if assumptions.bounds else values
-    exact = Reading(Buckets.exact(clipped), assumptions)
+    exact = Inference(Buckets.exact(clipped), assumptions)
     lower, upper = exact.interval
     # Each end is found to a millionth of the width, or to the spacing of floats.
     slack = 1e-5 * (upper - lower) + 4 * np.spacing(abs(upper))
@@ -71,7 +71,7 @@ def compare(values, **settings):
         stat = fed(values, way, **settings)
         low, high = stat.interval()
         gaps[way] = Gap(
-            abs(root(Reading(stat.buffer.view(), assumptions)) - exact_root) / standard_error,
+            abs(root(Inference(stat.buffer.view(), assumptions)) - exact_root) / standard_error,
             low <= lower + slack and upper - slack <= high,
             (high - low) / (upper - lower) - 1,
             len(stat.to_bytes()),

@@ -20,8 +20,8 @@ from pathlib import Path
 
 import numpy as np
 
-from streamcatoni.runner.client import Client
-from streamcatoni.runner.saved import read_state
+from streamcatoni.runner.client.client import Client
+from streamcatoni.runner.storage.saved import read_state
 from tests.brokers import KINDS, Proxy, start_broker
 from tests.runner.harness import Service, configure, experiment, publish, topic, totals, until
 

@@ -18,8 +18,8 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.runner_speed import payloads
-from streamcatoni.runner.client import Client
-from streamcatoni.runner.intake import Intake
+from streamcatoni.runner.client.client import Client
+from streamcatoni.runner.live.intake import Intake
 from tests.brokers import Mosquitto, program
 from tests.runner.harness import Service, configure, experiment, publish, topic, until
 

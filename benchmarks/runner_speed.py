@@ -23,8 +23,8 @@ from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
 
 from streamcatoni.runner.runner import Runner
-from streamcatoni.runner.sources import SourceConfig
-from streamcatoni.runner.wire import Message
+from streamcatoni.runner.wire.items import Message
+from streamcatoni.runner.wire.sources import SourceConfig
 from tests.brokers import Mosquitto
 from tests.runner.harness import Bench, configure, encode, experiment, publish, topic
 

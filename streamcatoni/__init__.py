@@ -27,8 +27,8 @@ if TYPE_CHECKING:
     from streamcatoni.experiment.planning import plan
     from streamcatoni.experiment.verdict import Verdict
     from streamcatoni.files.analysis import analyze, estimate
-    from streamcatoni.files.source import Dialect
-    from streamcatoni.runner.client import Client
+    from streamcatoni.files.dialect import Dialect
+    from streamcatoni.runner.client.client import Client
     from streamcatoni.runner.config import BrokerConfig
 
 _HOMES = {
@@ -54,8 +54,8 @@ _HOMES = {
     "Verdict": "experiment.verdict",
     "analyze": "files.analysis",
     "estimate": "files.analysis",
-    "Dialect": "files.source",
-    "Client": "runner.client",
+    "Dialect": "files.dialect",
+    "Client": "runner.client.client",
     "BrokerConfig": "runner.config",
 }
 

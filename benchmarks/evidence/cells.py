@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from streamcatoni.estimators.assumptions import Assumptions
-from streamcatoni.maths.far import DISTANCES
+from streamcatoni.maths.outliers import DISTANCES
 from streamcatoni.simulate import (
     Attack,
     Bernoulli,

@@ -22,7 +22,7 @@ from scipy.sparse import csr_array
 from benchmarks.evidence.cells import FIRST_BURST, Cell
 from streamcatoni.estimators.assumptions import Assumptions
 from streamcatoni.estimators.buffer import Buffer
-from streamcatoni.estimators.reading import Budget, Reading
+from streamcatoni.estimators.inference import Budget, Inference
 from streamcatoni.experiment.events import Finished
 from streamcatoni.experiment.experiment import Experiment
 from streamcatoni.experiment.rules import GROWTH
@@ -30,7 +30,7 @@ from streamcatoni.maths import pair
 from streamcatoni.maths.bets import WEIGHTS, MomentBet, RangeBet
 from streamcatoni.maths.buckets import Buckets
 from streamcatoni.maths.counts import count_bounds
-from streamcatoni.maths.far import DISTANCES
+from streamcatoni.maths.outliers import DISTANCES
 from streamcatoni.simulate import Sample, sample
 
 # A look is skipped only if the clean evidence is short of the level by this factor.
@@ -147,11 +147,11 @@ class Path:
                 over |= (scaled > t).sum(axis=1) > most
         return over
 
-    def _missed(self, reading: Reading) -> bool:
+    def _missed(self, reading: Inference) -> bool:
         lower, upper = reading.interval
         return not lower <= self.trial.mean <= upper
 
-    def _is_dominated(self, look: int, reading: Reading) -> bool:
+    def _is_dominated(self, look: int, reading: Inference) -> bool:
         if reading.scale is None:
             return True
         return all(
@@ -159,20 +159,20 @@ class Path:
             for sign, sums in self._sums.items()
         )
 
-    def _readings(self, looks: Iterable[int]) -> Iterator[tuple[int, Reading]]:
+    def _readings(self, looks: Iterable[int]) -> Iterator[tuple[int, Inference]]:
         trial = self.trial
         buffer = Buffer(trial.assumed.bounds)
         for look in looks:
             seen = _grown(buffer, self.drawn.values[: trial.looks[look]])
-            yield look, Reading(seen, trial.assumed)
+            yield look, Inference(seen, trial.assumed)
 
-    def _chosen_readings(self, chosen: np.ndarray) -> Iterable[tuple[int, Reading]]:
+    def _chosen_readings(self, chosen: np.ndarray) -> Iterable[tuple[int, Inference]]:
         if self.trial.assumed.scale:
             return self._readings(np.flatnonzero(chosen))
         return itertools.compress(self._all_readings, chosen)
 
     @cached_property
-    def _all_readings(self) -> list[tuple[int, Reading]]:
+    def _all_readings(self) -> list[tuple[int, Inference]]:
         return list(self._readings(range(len(self.trial.looks))))
 
     @cached_property

@@ -13,7 +13,7 @@ from scipy.stats import ttest_ind
 from benchmarks.speed.inputs import ASSUMING, SHAPES, cases, sample, up_to
 from benchmarks.speed.timing import Table, Target
 from streamcatoni import AECat, Experiment, identify_best_arm, run
-from streamcatoni.maths.checks import Floats
+from streamcatoni.checks import Floats
 
 UCB = "`bandit.UCB`"
 # UCB's cost per step does not depend on the step, so it plays this fraction of the game.

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from streamcatoni.maths.checks import Floats
+from streamcatoni.checks import Floats
 
 SHAPES = ("heavy-tailed", "sorted", "discrete", "contaminated")
 # An upper bound on the standard deviation of every shape's clean values.

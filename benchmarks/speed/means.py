@@ -16,7 +16,7 @@ from statsmodels.robust.norms import estimate_location
 from benchmarks.speed.inputs import ASSUMING, SETTINGS, SHAPES, STD, cases, sample, up_to
 from benchmarks.speed.timing import Job, Table, Target
 from streamcatoni import CatoniMean, catoni_mean
-from streamcatoni.maths.checks import Floats
+from streamcatoni.checks import Floats
 
 ROOT = "NumPy and `brentq`"
 

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from streamcatoni.cli import options as shared
-from streamcatoni.files.source import Dialect
+from streamcatoni.files.dialect import Dialect
 
 
 @click.command("analyze")
@@ -36,7 +36,7 @@ def command(
     """
     shared.require_tail_bound(options)
     from streamcatoni.files.analysis import compare
-    from streamcatoni.files.tally import Request
+    from streamcatoni.files.summary import Request
 
     verdict, skipped = compare(file, Request(reward, arm, unit), dialect, **options)
     shared.emit(verdict.to_dict() | {"skipped": skipped}, str(verdict), as_json)

@@ -37,8 +37,8 @@ def command(
     It starts a broker on loopback, the runner, and simulated shoppers who follow the state that
     the runner publishes. It takes about 12 seconds, and leaves nothing behind.
     """
-    from streamcatoni.cli.rehearsal import run_to_end
-    from streamcatoni.maths.checks import number
+    from streamcatoni.checks import number
+    from streamcatoni.cli.local_service import run_to_end
 
     speed = number("--speed", speed, above=0)
     run_to_end(_demo(0 if web and port is None else port, seed, speed, plot, as_json))
@@ -50,7 +50,7 @@ async def _demo(
     import asyncio
 
     from streamcatoni.cli import shop
-    from streamcatoni.cli.rehearsal import rehearse
+    from streamcatoni.cli.local_service import rehearse
     from streamcatoni.reports.terminal import watch
     from streamcatoni.runner.config import WebConfig
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from streamcatoni.cli import options as shared
-from streamcatoni.files.source import Dialect
+from streamcatoni.files.dialect import Dialect
 
 if TYPE_CHECKING:
     from streamcatoni.estimators.mean import CatoniMean
@@ -42,7 +42,7 @@ def command(
     """
     shared.require_tail_bound(assumptions)
     from streamcatoni.files.analysis import summarise
-    from streamcatoni.files.tally import Request
+    from streamcatoni.files.summary import Request
 
     stat, skipped = summarise(file, Request(column, None, unit), dialect, **assumptions)
     report = _report(stat, skipped)

@@ -10,7 +10,7 @@ from typing import Any
 
 import click
 
-from streamcatoni.files.source import FORMATS, Dialect
+from streamcatoni.files.dialect import FORMATS, Dialect
 
 Command = Callable[..., Any]
 Decorator = Callable[[Command], Command]

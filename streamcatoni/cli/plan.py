@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from streamcatoni.cli import options as shared
-from streamcatoni.files.source import Dialect
+from streamcatoni.files.dialect import Dialect
 
 
 @click.command("plan")
@@ -54,7 +54,7 @@ def command(
     buffer, skipped = None, 0
     if pilot is not None:
         from streamcatoni.files.analysis import summarise
-        from streamcatoni.files.tally import Request
+        from streamcatoni.files.summary import Request
 
         stat, skipped = summarise(
             pilot, Request(column, None, unit), dialect, bounds=options["bounds"]

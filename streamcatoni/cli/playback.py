@@ -5,13 +5,13 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from streamcatoni.cli.rehearsal import Rehearsal, rehearse
+from streamcatoni.checks import Floats
+from streamcatoni.cli.local_service import LocalService, rehearse
 from streamcatoni.experiment.rules import GROWTH
 from streamcatoni.files.batch import Batch
-from streamcatoni.maths.checks import Floats
 from streamcatoni.reports.terminal import watch
+from streamcatoni.runner.client.outbox import MESSAGE_ITEMS
 from streamcatoni.runner.config import BrokerConfig, ExperimentConfig
-from streamcatoni.runner.outbox import MESSAGE_ITEMS
 
 # Each slice waits for the broker, and next to nothing is decided by fewer rewards an arm.
 _LEAST_PER_ARM = 8
@@ -48,7 +48,7 @@ def slices(batches: Iterable[Batch], sizes: Iterable[int]) -> Iterator[tuple[lis
 
 async def play(
     batches: Iterable[Batch], experiment: ExperimentConfig, broker: BrokerConfig | None
-) -> Rehearsal:
+) -> LocalService:
     """Send rows until the verdict is final or they run out, and return the finished rehearsal."""
     least = _LEAST_PER_ARM * len(experiment.arms)
     sizes = slice_sizes(least, MESSAGE_ITEMS, experiment.max_samples or math.inf)

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from streamcatoni.cli import options as shared
-from streamcatoni.files.source import Dialect
+from streamcatoni.files.dialect import Dialect
 
 _PEM = click.Path(exists=True, dir_okay=False, path_type=Path)
 _CONNECTION = ("url", "prefix", "username", "password_env", "ca_file", "cert_file", "key_file")
@@ -61,8 +61,8 @@ def command(
     if connection and "url" not in connection:
         raise ValueError(f"--{next(iter(connection)).replace('_', '-')} needs --broker")
 
+    from streamcatoni.cli.local_service import on_termination, run_to_end
     from streamcatoni.cli.playback import play
-    from streamcatoni.cli.rehearsal import on_termination, run_to_end
     from streamcatoni.files.reader import open_rewards, skipped_note
     from streamcatoni.runner.config import BrokerConfig, ExperimentConfig
 

@@ -7,7 +7,7 @@ from itertools import count
 
 import numpy as np
 
-from streamcatoni.cli.rehearsal import Rehearsal
+from streamcatoni.cli.local_service import LocalService
 from streamcatoni.experiment.verdict import Verdict
 from streamcatoni.runner.config import ExperimentConfig
 from streamcatoni.simulate import Huber, Lognormal, streams
@@ -33,7 +33,7 @@ def crowds() -> Iterator[int]:
 
 
 async def trade(
-    rehearsal: Rehearsal, seed: int, speed: float, show: Callable[[Verdict], None]
+    rehearsal: LocalService, seed: int, speed: float, show: Callable[[Verdict], None]
 ) -> None:
     """Send shoppers to the arms that the runner's state names, until its verdict is final."""
     revenue = streams(REVENUE, {FORGED_ARM: Huber(FRAUD_RATE, FORGED_VALUE)}, seed)

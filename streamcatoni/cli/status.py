@@ -14,7 +14,7 @@ from streamcatoni.cli import options as shared
 
 if TYPE_CHECKING:
     from streamcatoni.experiment.verdict import Verdict
-    from streamcatoni.runner.snapshot import Point, Snapshot
+    from streamcatoni.runner.wire.snapshot import Point, Snapshot
 
 
 @click.command("status")
@@ -28,9 +28,9 @@ def command(config: Path, only: str | None, plot: Path | None, as_json: bool) ->
     It reads the state file and changes nothing, so it works with or without a runner, and needs no
     broker.
     """
-    from streamcatoni.maths.checks import listing, one_of
+    from streamcatoni.checks import listing, one_of
     from streamcatoni.runner.config import load_config
-    from streamcatoni.runner.saved import read_state
+    from streamcatoni.runner.storage.saved import read_state
 
     loaded = load_config(config)
     names = [experiment.name for experiment in loaded.experiments]
@@ -54,7 +54,7 @@ def command(config: Path, only: str | None, plot: Path | None, as_json: bool) ->
 
 
 def _describe(snapshot: Snapshot | None) -> str:
-    from streamcatoni.reports.tally import tally
+    from streamcatoni.reports.counts import tally
 
     if snapshot is None:
         return "Not started: the runner takes it up when it next starts."

@@ -5,9 +5,9 @@ from typing import Any
 
 from river import base
 
+from streamcatoni.checks import integer
 from streamcatoni.components.profiles import Profiles, numeric
 from streamcatoni.estimators.pickling import VersionedPickle
-from streamcatoni.maths.checks import integer
 
 # River's QuantileFilter interpolates between scores, so they have to stay far from overflow.
 _HIGHEST = 1e100

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from river.optim.losses import RegressionLoss
 
+from streamcatoni.checks import number
 from streamcatoni.estimators.pickling import VersionedPickle
-from streamcatoni.maths.checks import number
 from streamcatoni.maths.influence import influence
 
 _PSI = influence(2.0)

@@ -7,10 +7,10 @@ from collections.abc import Callable
 from river import optim
 from river.metrics.base import RegressionMetric
 
+from streamcatoni.checks import number
 from streamcatoni.components.rolling import exact_estimate
 from streamcatoni.estimators.mean import CatoniMean
 from streamcatoni.estimators.pickling import VersionedPickle
-from streamcatoni.maths.checks import number
 
 # The widest window of `utils.Rolling` that `revert` can serve.
 REVERTIBLE = 10_000

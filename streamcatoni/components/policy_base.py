@@ -8,9 +8,9 @@ from typing import cast
 from river import stats, utils
 from river.bandit.base import ArmID, Policy
 
+from streamcatoni.checks import listing, number
 from streamcatoni.estimators.pickling import VersionedPickle
 from streamcatoni.experiment.settings import checked_arms
-from streamcatoni.maths.checks import listing, number
 
 
 class FixedArmsPolicy(Policy, VersionedPickle):

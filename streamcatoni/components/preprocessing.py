@@ -9,9 +9,9 @@ import numpy as np
 from river import base, compose
 from river.utils import dataframe
 
+from streamcatoni.checks import Floats, number
 from streamcatoni.components.profiles import Profile, Profiles, numeric
 from streamcatoni.estimators.pickling import VersionedPickle
-from streamcatoni.maths.checks import Floats, number
 
 _UNSEEN = Profile()
 

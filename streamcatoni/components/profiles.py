@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from streamcatoni.checks import integer, number
 from streamcatoni.estimators.buffer import Buffer
-from streamcatoni.maths.checks import integer, number
 from streamcatoni.maths.influence import influence
 from streamcatoni.maths.root import middle_pair, midpoint, sorted_root
 from streamcatoni.maths.scale import Spread

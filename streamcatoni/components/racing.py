@@ -7,6 +7,7 @@ from typing import Any
 from river.metrics.base import RegressionMetric
 from river.model_selection.base import ModelSelectionRegressor
 
+from streamcatoni.checks import integer, number
 from streamcatoni.components.metrics import WORST, CatoniMAE, capped_loss
 from streamcatoni.estimators.assumptions import Pair, Std
 from streamcatoni.estimators.mean import CatoniMean
@@ -14,7 +15,6 @@ from streamcatoni.estimators.pickling import VersionedPickle
 from streamcatoni.experiment.events import Eliminated, Event, Finished
 from streamcatoni.experiment.experiment import Experiment
 from streamcatoni.experiment.verdict import Verdict
-from streamcatoni.maths.checks import integer, number
 
 NOT_CERTIFIED = (
     "The models' losses depend on each other and drift as the models learn, so a race is never "

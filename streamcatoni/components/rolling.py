@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from river.stats.base import RollingUnivariate
 
+from streamcatoni.checks import finite_array, integer, number
 from streamcatoni.estimators.assumptions import Adversary, Assumptions, Pair, Std
 from streamcatoni.estimators.buffer import Buffer
+from streamcatoni.estimators.inference import Inference
 from streamcatoni.estimators.pickling import VersionedPickle
-from streamcatoni.estimators.reading import Reading
-from streamcatoni.estimators.tracker import Tracker
+from streamcatoni.estimators.running_root import RunningRoot
 from streamcatoni.maths.buckets import Buckets
-from streamcatoni.maths.checks import finite_array, integer, number
 
 
 class _Unfolded(Buffer):
@@ -32,7 +32,7 @@ class _Unfolded(Buffer):
 
 def exact_estimate(values: Collection[float], assumptions: Assumptions) -> float:
     """What `CatoniMean.get` estimates, with nothing summarised or stepped."""
-    return Tracker(assumptions).get(_Unfolded(values, assumptions.bounds))
+    return RunningRoot(assumptions).get(_Unfolded(values, assumptions.bounds))
 
 
 class RollingCatoniMean(RollingUnivariate[float], VersionedPickle):
@@ -135,5 +135,5 @@ class RollingCatoniMean(RollingUnivariate[float], VersionedPickle):
         """Whether the window refutes the assumptions."""
         return self._reading().contradicted
 
-    def _reading(self) -> Reading:
-        return Reading(_Unfolded(self._window, self.assumptions.bounds).view(), self.assumptions)
+    def _reading(self) -> Inference:
+        return Inference(_Unfolded(self._window, self.assumptions.bounds).view(), self.assumptions)

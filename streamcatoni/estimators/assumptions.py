@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from typing import Any, Literal
 
-from streamcatoni.maths.checks import number, one_of
+from streamcatoni.checks import number, one_of
 from streamcatoni.maths.counts import count_bound, share_of
 
 Adversary = Literal["huber", "strong"]

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from river import stats
 
+from streamcatoni.checks import finite_array, integer, number
 from streamcatoni.estimators.pickling import VersionedPickle
-from streamcatoni.maths.checks import finite_array, integer, number
 
 
 def rate_interval(

@@ -6,8 +6,8 @@ from typing import Any, Literal
 
 import numpy as np
 
+from streamcatoni.checks import Floats, finite_array
 from streamcatoni.estimators.assumptions import Assumptions
-from streamcatoni.maths.checks import Floats, finite_array
 from streamcatoni.maths.radii import Infeasible, Theorem, Tuned, least_size
 from streamcatoni.maths.root import catoni_root
 

@@ -7,10 +7,10 @@ from array import array
 import msgspec
 import numpy as np
 
+from streamcatoni.checks import Floats
 from streamcatoni.estimators.assumptions import Pair
 from streamcatoni.estimators.storage import floats_from_bytes, floats_to_bytes
 from streamcatoni.maths.buckets import Buckets
-from streamcatoni.maths.checks import Floats
 from streamcatoni.maths.folding import fold
 
 # Up to this many values, every result is computed from the values themselves.

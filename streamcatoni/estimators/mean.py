@@ -11,20 +11,21 @@ from typing import Any, Self
 import msgspec
 from river.stats.base import Univariate
 
+from streamcatoni.checks import finite_array, number
 from streamcatoni.estimators.assumptions import ESTIMATED_SCALE, Adversary, Assumptions, Pair, Std
 from streamcatoni.estimators.buffer import Buffer, StoredBuffer
-from streamcatoni.estimators.reading import Reading
-from streamcatoni.estimators.storage import pack, unpack
-from streamcatoni.estimators.tracker import Tracker
-from streamcatoni.maths.checks import finite_array, number
-
-_FORMAT = 1
+from streamcatoni.estimators.inference import Inference
+from streamcatoni.estimators.running_root import RunningRoot
+from streamcatoni.estimators.storage import Format
 
 
 class _Stored(msgspec.Struct):
     assumptions: dict[str, Any]
     buffer: StoredBuffer
     estimate: float
+
+
+_FORMAT = Format("CatoniMean", _Stored)
 
 
 class CatoniMean(Univariate[float]):
@@ -213,15 +214,15 @@ class CatoniMean(Univariate[float]):
     def to_bytes(self) -> bytes:
         """The settings and the values, in a versioned format."""
         stored = _Stored(dataclasses.asdict(self.assumptions), self.buffer.stored(), self.get())
-        return pack("CatoniMean", _FORMAT, stored)
+        return _FORMAT.pack(stored)
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
         """The estimator that `to_bytes` wrote."""
-        stored = unpack(data, "CatoniMean", _FORMAT, _Stored)
+        stored = _FORMAT.unpack(data)
         assumptions = Assumptions(**stored.assumptions)
         stat = cls._assembled(assumptions, Buffer.restored(stored.buffer, assumptions.bounds))
-        stat._tracker = Tracker(assumptions, stat.n, stored.estimate)
+        stat._tracker = RunningRoot(assumptions, stat.n, stored.estimate)
         return stat
 
     def __reduce__(self) -> tuple[Callable[[bytes], Self], tuple[bytes]]:
@@ -229,7 +230,7 @@ class CatoniMean(Univariate[float]):
 
     def __copy__(self) -> Self:
         stat = self._assembled(self.assumptions, self.buffer.copy())
-        stat._tracker = Tracker(self.assumptions, self._tracker.n, self._tracker.value)
+        stat._tracker = RunningRoot(self.assumptions, self._tracker.n, self._tracker.value)
         return stat
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
@@ -242,9 +243,13 @@ class CatoniMean(Univariate[float]):
         return stat
 
     def _adopt(self, assumptions: Assumptions, buffer: Buffer) -> None:
-        self.assumptions, self._buffer, self._tracker = assumptions, buffer, Tracker(assumptions)
+        self.assumptions, self._buffer, self._tracker = (
+            assumptions,
+            buffer,
+            RunningRoot(assumptions),
+        )
         self._recent: list[float] = []
         self._most_recent = 8
 
-    def _reading(self) -> Reading:
-        return Reading(self.buffer.view(), self.assumptions)
+    def _reading(self) -> Inference:
+        return Inference(self.buffer.view(), self.assumptions)

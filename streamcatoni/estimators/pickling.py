@@ -4,7 +4,7 @@ from typing import Any
 
 from river.base import Base
 
-from streamcatoni.estimators.storage import check_version
+from streamcatoni.estimators.storage import migrations_from
 
 _FORMAT = 1
 
@@ -17,5 +17,5 @@ class VersionedPickle(Base):
 
     def __setstate__(self, state: Any) -> None:
         version, attributes = state
-        check_version(type(self).__name__, version, _FORMAT)
+        migrations_from(type(self).__name__, version, ())
         super().__setstate__(attributes)

@@ -1,14 +1,17 @@
 """The envelope of what is serialised: MessagePack with a kind, a version and a checksum."""
 
 import zlib
-from typing import Any, TypeVar
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
 
 import msgspec
 import numpy as np
 
-from streamcatoni.maths.checks import Floats
+from streamcatoni.checks import Floats
 
 T = TypeVar("T")
+Migration = Callable[[dict[str, Any]], dict[str, Any]]
 
 
 class _Envelope(msgspec.Struct, array_like=True):
@@ -18,33 +21,57 @@ class _Envelope(msgspec.Struct, array_like=True):
     checksum: int
 
 
-def pack(kind: str, version: int, body: Any) -> bytes:
-    """Encode `body` under a kind and a version."""
-    encoded = msgspec.msgpack.encode(body)
-    return msgspec.msgpack.encode(_Envelope(kind, version, encoded, zlib.crc32(encoded)))
+@dataclass(frozen=True)
+class Format(Generic[T]):
+    """A stored format: today's schema, and the way to it from every earlier version.
+
+    Attributes
+    ----------
+    migrations
+        The first takes a decoded document from version 1 to 2, the next from 2 to 3, and so on.
+    """
+
+    kind: str
+    schema: type[T]
+    migrations: Sequence[Migration] = ()
+
+    @property
+    def version(self) -> int:
+        return len(self.migrations) + 1
+
+    def pack(self, body: T) -> bytes:
+        encoded = msgspec.msgpack.encode(body)
+        envelope = _Envelope(self.kind, self.version, encoded, zlib.crc32(encoded))
+        return msgspec.msgpack.encode(envelope)
+
+    def unpack(self, data: bytes) -> T:
+        """Decode what this release or an earlier one packed, or raise ValueError."""
+        kind = self.kind
+        try:
+            envelope = msgspec.msgpack.decode(data, type=_Envelope)
+            if envelope.kind != kind:
+                raise ValueError(f"these bytes hold a serialised {envelope.kind}, not a {kind}")
+            steps = migrations_from(kind, envelope.version, self.migrations)
+            if zlib.crc32(envelope.body) != envelope.checksum:
+                raise ValueError(f"this serialised {kind} is damaged: its checksum does not match")
+            document = msgspec.msgpack.decode(envelope.body)
+            for step in steps:
+                document = step(document)
+            return msgspec.convert(document, self.schema)
+        except (msgspec.DecodeError, UnicodeError, RecursionError, LookupError) as error:
+            raise ValueError(f"these bytes are not a serialised {kind}: {error}") from None
 
 
-def unpack(data: bytes, kind: str, version: int, schema: type[T]) -> T:
-    """Decode what `pack` wrote, or raise ValueError."""
-    try:
-        envelope = msgspec.msgpack.decode(data, type=_Envelope)
-        if envelope.kind != kind:
-            raise ValueError(f"these bytes hold a serialised {envelope.kind}, not a {kind}")
-        check_version(kind, envelope.version, version)
-        if zlib.crc32(envelope.body) != envelope.checksum:
-            raise ValueError(f"this serialised {kind} is damaged: its checksum does not match")
-        return msgspec.msgpack.decode(envelope.body, type=schema)
-    except (msgspec.DecodeError, UnicodeDecodeError) as error:
-        raise ValueError(f"these bytes are not a serialised {kind}: {error}") from None
-
-
-def check_version(kind: str, found: int, known: int) -> None:
-    """Refuse a format that this release does not know."""
-    if found != known:
+def migrations_from(kind: str, version: int, migrations: Sequence[T]) -> Sequence[T]:
+    """The steps that bring a stored version up to date. One that is not known is refused."""
+    newest = len(migrations) + 1
+    if not 1 <= version <= newest:
+        advice = "upgrade streamcatoni" if version > newest else "it is damaged"
         raise ValueError(
-            f"this {kind} has format version {found}, and this streamcatoni reads version "
-            f"{known}: upgrade streamcatoni"
+            f"this {kind} has format version {version}, and this streamcatoni reads versions up "
+            f"to {newest}: {advice}"
         )
+    return migrations[version - 1 :]
 
 
 def floats_to_bytes(values: Any) -> bytes:

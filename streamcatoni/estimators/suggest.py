@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from streamcatoni.checks import Floats, finite_array
 from streamcatoni.estimators.assumptions import Assumptions, Pair
 from streamcatoni.estimators.buffer import Buffer
 from streamcatoni.maths.buckets import Buckets, largest
-from streamcatoni.maths.checks import Floats, finite_array
 
 # Fewer values than this away from the median say nothing of a tail.
 _FEWEST = 20

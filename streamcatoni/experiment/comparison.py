@@ -7,7 +7,7 @@ import math
 from collections.abc import Mapping
 
 from streamcatoni.estimators.assumptions import Pair
-from streamcatoni.estimators.reading import Budget, Reading, Sign
+from streamcatoni.estimators.inference import Budget, Inference, Sign
 from streamcatoni.experiment.settings import Arm
 from streamcatoni.experiment.verdict import Difference
 from streamcatoni.maths import pair
@@ -23,22 +23,24 @@ def oriented(ends: Pair, sign: Sign) -> Pair:
     return ends if sign == 1 else (-ends[1], -ends[0])
 
 
-def with_borrowed_scales(readings: Mapping[Arm, Reading], known: float = 0.0) -> dict[Arm, Reading]:
+def with_borrowed_scales(
+    readings: Mapping[Arm, Inference], known: float = 0.0
+) -> dict[Arm, Inference]:
     """An arm whose rewards have hardly varied yet takes the largest of the others' scales."""
     largest = max([known, *(reading.scale or 0.0 for reading in readings.values())])
     return {
-        arm: Reading(r.sample, r.assumptions, r.budget, largest)
+        arm: Inference(r.sample, r.assumptions, r.budget, largest)
         if r.scale is None and largest and _nearly_constant(r)
         else r
         for arm, r in readings.items()
     }
 
 
-def _nearly_constant(reading: Reading) -> bool:
+def _nearly_constant(reading: Inference) -> bool:
     return bool(len(reading.sample) and 2 * reading.sample.counts.max() > reading.sample.n)
 
 
-def beats(a: Reading, b: Reading, sign: Sign, margin: float = 0.0) -> bool:
+def beats(a: Inference, b: Inference, sign: Sign, margin: float = 0.0) -> bool:
     """Whether a's mean times `sign` is proved to exceed b's, less `margin`."""
     above, below = a.side(sign), b.side(_opposite(sign))
     if above is None or below is None or math.isinf(above.end) or math.isinf(below.end):
@@ -48,7 +50,7 @@ def beats(a: Reading, b: Reading, sign: Sign, margin: float = 0.0) -> bool:
     return pair.beats(above.evidence, below.evidence, a.budget.end, margin, start, stride)
 
 
-def inseparable(a: Reading, b: Reading, margin: float) -> bool:
+def inseparable(a: Inference, b: Inference, margin: float) -> bool:
     """A forecast that no number of samples will order the two, even to within `margin`.
 
     It takes blatant forgeries out and keeps the whole budget, since a forger may yet hide better.
@@ -65,7 +67,7 @@ def inseparable(a: Reading, b: Reading, margin: float) -> bool:
     return True
 
 
-def _hidden_forgery_ends(reading: Reading) -> tuple[Pair, Pair]:
+def _hidden_forgery_ends(reading: Inference) -> tuple[Pair, Pair]:
     """The interval as it is, and as it would be with no sampling error."""
     lower, upper = reading.side(1), reading.side(-1)
     if lower is None or upper is None:
@@ -87,7 +89,7 @@ def _hidden_forgery_ends(reading: Reading) -> tuple[Pair, Pair]:
 
 
 def fraud_survived(
-    a: Reading, b: Reading, sign: Sign, margin: float, arms: int, proved: float, most: float
+    a: Inference, b: Inference, sign: Sign, margin: float, arms: int, proved: float, most: float
 ) -> float:
     """The largest contamination up to `most` at which a still beats b; at least `proved`.
 
@@ -100,7 +102,7 @@ def fraud_survived(
         for r in (a, b):
             assumed = dataclasses.replace(r.assumptions, contamination=rate)
             budget = Budget.for_pairs(assumed, assumed.delta, arms)
-            readings.append(Reading(r.sample, assumed, budget, r.scale))
+            readings.append(Inference(r.sample, assumed, budget, r.scale))
         return beats(readings[0], readings[1], sign, margin)
 
     # A test that has only just passed, as most have, is settled by the first try.
@@ -115,13 +117,13 @@ def fraud_survived(
     return low
 
 
-def difference(arm: Reading, control: Reading, arms: int) -> Difference:
+def difference(arm: Inference, control: Inference, arms: int) -> Difference:
     """The pair test inverted: the shifts that it cannot refute in either direction.
 
     That is 2 (K - 1) tests over all arms, which is what the eliminations' budget pays for.
     """
     budget = Budget.for_pairs(arm.assumptions, arm.assumptions.delta, arms)
-    a, c = (Reading(r.sample, r.assumptions, budget, r.scale) for r in (arm, control))
+    a, c = (Inference(r.sample, r.assumptions, budget, r.scale) for r in (arm, control))
     # The strong adversary voids the pair test at unequal counts, so each arm stands alone.
     strong = arm.assumptions.adversary == "strong"
     level = budget.end * (0.5 if strong else pair.SOLO)
@@ -143,14 +145,14 @@ def difference(arm: Reading, control: Reading, arms: int) -> Difference:
     return Difference(estimate, lower, upper, relative, min(ratios), max(ratios))
 
 
-def _solo_ends(reading: Reading, level: float, trusted: bool) -> Pair:
+def _solo_ends(reading: Inference, level: float, trusted: bool) -> Pair:
     lower, upper = reading.side(1), reading.side(-1)
     if lower is None or upper is None or not trusted:
         return reading.assumptions.bounds or (-math.inf, math.inf)
     return lower.evidence.lower_end(level, 1e-3), -upper.evidence.lower_end(level, 1e-3)
 
 
-def _largest_gap(a: Reading, b: Reading, proved: float, beyond: float) -> float:
+def _largest_gap(a: Inference, b: Inference, proved: float, beyond: float) -> float:
     for _ in range(7):
         gap = proved / 2 + beyond / 2
         proved, beyond = (gap, beyond) if beats(a, b, 1, -gap) else (proved, gap)

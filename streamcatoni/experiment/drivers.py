@@ -4,10 +4,10 @@ import asyncio
 from collections.abc import AsyncIterable, Callable, Iterable, Mapping
 from typing import Any, Unpack
 
+from streamcatoni.checks import finite_array
 from streamcatoni.experiment.experiment import Experiment
 from streamcatoni.experiment.settings import Arm, Options
 from streamcatoni.experiment.verdict import Verdict
-from streamcatoni.maths.checks import finite_array
 
 MAX_SAMPLES = 10_000_000
 

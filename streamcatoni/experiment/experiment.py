@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Mapping
 from math import isfinite
 from typing import Any, Self, Unpack
 
+from streamcatoni.checks import finite_array, listing, number
 from streamcatoni.estimators.buffer import Buffer
 from streamcatoni.experiment import monitors, stored
 from streamcatoni.experiment.events import Contradicted, Eliminated, Event, Finished, PhaseEnded
@@ -16,7 +17,6 @@ from streamcatoni.experiment.rules import GROWTH, Decision, Phase
 from streamcatoni.experiment.settings import Arm, FixedRule, Options, Settings
 from streamcatoni.experiment.track import GATHER, MAX_QUEUE, Track
 from streamcatoni.experiment.verdict import Verdict
-from streamcatoni.maths.checks import finite_array, listing, number
 
 Events = tuple[Event, ...]
 # The stored rewards mean something else under other values of these.

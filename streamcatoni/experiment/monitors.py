@@ -6,10 +6,10 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from streamcatoni.checks import listing
 from streamcatoni.experiment.progress import Progress
 from streamcatoni.experiment.settings import Arm
 from streamcatoni.experiment.track import MAX_QUEUE, Track
-from streamcatoni.maths.checks import listing
 from streamcatoni.maths.counts import count_bound
 
 # Shifts, in standard errors, that count as drift. Less is enough once the shares have shifted too,

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, ClassVar
 
-from streamcatoni.maths.checks import number
+from streamcatoni.checks import number
 from streamcatoni.maths.radii import Theorem, Theorem31, Theorem41, rounded_down
 from streamcatoni.maths.root import catoni_root
 

@@ -12,15 +12,15 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
+from streamcatoni.checks import Floats, integer, number, one_of
 from streamcatoni.estimators.assumptions import Adversary, Assumptions, Pair
 from streamcatoni.estimators.buffer import Buffer
-from streamcatoni.estimators.reading import Budget, Reading
+from streamcatoni.estimators.inference import Budget, Inference
 from streamcatoni.estimators.suggest import examine, summary_of
 from streamcatoni.experiment import comparison
 from streamcatoni.experiment.forecast import Ending, Forecast, Plan
 from streamcatoni.maths.buckets import Buckets
-from streamcatoni.maths.checks import Floats, integer, number, one_of
-from streamcatoni.maths.far import DISTANCES
+from streamcatoni.maths.outliers import DISTANCES
 
 # Rewards for each arm that stand for "any number".
 _ENDLESS = 1e12
@@ -245,7 +245,7 @@ class _Model:
         """Over all arms, with no more digits than a forecast has."""
         return None if n == math.inf else self._arms * int(float(f"{math.ceil(n):.2g}"))
 
-    def _pair(self, gap: float, n: float, attack: float | None) -> tuple[Reading, Reading]:
+    def _pair(self, gap: float, n: float, attack: float | None) -> tuple[Inference, Inference]:
         points, weights = self._points, self._weights
         if self._assumed.bounds:
             best = self._reading(points, self._tilted(gap), n, attack, -1)
@@ -256,7 +256,7 @@ class _Model:
 
     def _reading(
         self, points: Floats, weights: Floats, n: float, attack: float | None, push: int
-    ) -> Reading:
+    ) -> Inference:
         n, rate = round(n), self._assumed.contamination
         sample = Buckets.points(points, n * weights)
         if attack is not None:
@@ -268,7 +268,7 @@ class _Model:
                 counts = np.diff(np.maximum(ranks - rate * n, 0), prepend=0)[::push]
             sample = Buckets.pooled([Buckets.points(points, counts), forged])
             sample = sample.clipped(*self._assumed.bounds or (-math.inf, math.inf))
-        return Reading(sample[sample.counts > 0], self._assumed, self._budget)
+        return Inference(sample[sample.counts > 0], self._assumed, self._budget)
 
     def _tilted(self, gap: float) -> Floats:
         """Weights on the same points with a mean higher by `gap`, since bounds allow no shift."""

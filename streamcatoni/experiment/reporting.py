@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
+from streamcatoni.checks import listing
 from streamcatoni.estimators.assumptions import ESTIMATED_SCALE
-from streamcatoni.estimators.reading import Budget, Reading
+from streamcatoni.estimators.inference import Budget, Inference
 from streamcatoni.experiment import comparison
 from streamcatoni.experiment.monitors import stream_warnings
 from streamcatoni.experiment.progress import Ending, Final, Progress
@@ -13,7 +14,6 @@ from streamcatoni.experiment.settings import Arm, Settings
 from streamcatoni.experiment.table import percent
 from streamcatoni.experiment.track import Track
 from streamcatoni.experiment.verdict import ArmSummary, Difference, Status, Verdict
-from streamcatoni.maths.checks import listing
 
 
 def status_of(ending: Ending) -> Status:
@@ -26,8 +26,8 @@ class Reporter:
     def __init__(self, settings: Settings, tracks: Mapping[Arm, Track]) -> None:
         self._settings, self._tracks = settings, tracks
         self._settled: dict[Arm, Track] = {}
-        self._readings: dict[Arm, Reading] = {}
-        self._differences: dict[Arm, tuple[Reading, Reading, Difference]] = {}
+        self._readings: dict[Arm, Inference] = {}
+        self._differences: dict[Arm, tuple[Inference, Inference, Difference]] = {}
 
     def leader(self, progress: Progress) -> Arm:
         """The active arm with the best estimate; it is frozen with a final verdict."""
@@ -87,23 +87,25 @@ class Reporter:
             fraud_survived=None if best is None else progress.fraud_survived,
         )
 
-    def _read(self) -> dict[Arm, Reading]:
+    def _read(self) -> dict[Arm, Inference]:
         settings = self._settings
         for arm, track in self._tracks.items():
             if arm not in self._settled or self._settled[arm].n != track.n:
                 self._settled[arm] = settled = track.settled()
                 assumed = settings.assumptions[arm]
                 budget = Budget.for_interval(assumed, settings.delta / len(settings.arms))
-                self._readings[arm] = Reading(settled.settle(), assumed, budget)
+                self._readings[arm] = Inference(settled.settle(), assumed, budget)
         return comparison.with_borrowed_scales(self._readings)
 
-    def _overtaking(self, best: Arm, readings: Mapping[Arm, Reading]) -> list[Arm]:
+    def _overtaking(self, best: Arm, readings: Mapping[Arm, Inference]) -> list[Arm]:
         """The arms whose intervals lie beyond that of `best` by more than the margin."""
         settings = self._settings
         ends = {arm: comparison.oriented(r.interval, settings.sign) for arm, r in readings.items()}
         return [arm for arm, (low, _) in ends.items() if low > ends[best][1] + settings.margin]
 
-    def _summary(self, arm: Arm, readings: Mapping[Arm, Reading], progress: Progress) -> ArmSummary:
+    def _summary(
+        self, arm: Arm, readings: Mapping[Arm, Inference], progress: Progress
+    ) -> ArmSummary:
         reading, control = readings[arm], self._settings.control
         difference = None
         if control is not None and arm != control:
@@ -163,7 +165,7 @@ class Reporter:
                 )
 
 
-def _running(leader: Arm, active: list[Arm], readings: Mapping[Arm, Reading]) -> str:
+def _running(leader: Arm, active: list[Arm], readings: Mapping[Arm, Inference]) -> str:
     if not readings[leader].sample.n:
         return "No rewards have arrived yet; send some for every arm."
     return (

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from streamcatoni.estimators.reading import Budget, Reading
+from streamcatoni.estimators.inference import Budget, Inference
 from streamcatoni.experiment import comparison
 from streamcatoni.experiment.monitors import DRIFT
 from streamcatoni.experiment.progress import Ending, Look, Progress
@@ -55,7 +55,7 @@ class Phase:
         self._counts, self._looks = counts, progress.looks
         shared = settings.assumptions[settings.arms[0]]
         self._budget = Budget.for_pairs(shared, settings.delta, len(settings.arms))
-        self._readings: dict[Arm, Reading] = {}
+        self._readings: dict[Arm, Inference] = {}
         self._near = _NEAR_IN_RANGE if settings.bounds else _NEAR
         self._seen: set[Arm] = set()
 
@@ -68,7 +68,7 @@ class Phase:
         if not losers:
             return Decision()
         self._readings = {
-            arm: Reading(s, settings.assumptions[arm], self._budget) for arm, s in samples.items()
+            arm: Inference(s, settings.assumptions[arm], self._budget) for arm, s in samples.items()
         }
         survivors = [arm for arm in samples if arm not in losers]
         leader = max(survivors, key=lambda arm: settings.sign * self._readings[arm].estimate)
@@ -134,7 +134,7 @@ class Phase:
     def _read(self, arms: list[Arm]) -> None:
         settings, looks = self._settings, self._looks
         readings = {
-            arm: Reading(self._sample(arm), settings.assumptions[arm], self._budget)
+            arm: Inference(self._sample(arm), settings.assumptions[arm], self._budget)
             for arm in arms
             if arm not in self._readings
         }
@@ -181,7 +181,7 @@ class Phase:
             return 0.0
         return 1 - (second.high - first.low - margin) / reach
 
-    def _pairs(self, a: Arm, b: Arm) -> list[tuple[Reading, Reading]]:
+    def _pairs(self, a: Arm, b: Arm) -> list[tuple[Inference, Inference]]:
         """The readings that must all pass: as assumed, and under drift at the scale seen too.
 
         Drift adds variance that a bound on the noise alone need not cover.
@@ -191,7 +191,7 @@ class Phase:
             return [pair]
         seen = max(estimated_scale(r.sample, r.k) or 0.0 for r in pair)
         first, second = (
-            Reading(r.sample, r.assumptions, r.budget, max(r.scale or 0.0, seen)) for r in pair
+            Inference(r.sample, r.assumptions, r.budget, max(r.scale or 0.0, seen)) for r in pair
         )
         return [pair, (first, second)]
 

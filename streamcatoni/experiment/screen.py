@@ -8,7 +8,7 @@ import math
 import numpy as np
 
 from streamcatoni.estimators.assumptions import Assumptions, Pair
-from streamcatoni.estimators.reading import GLITCHES
+from streamcatoni.estimators.inference import GLITCHES
 from streamcatoni.maths.buckets import Buckets
 from streamcatoni.maths.influence import influence
 

@@ -7,10 +7,10 @@ from collections.abc import Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass, field, fields
 from typing import Any, Literal, Protocol, Required, TypedDict, runtime_checkable
 
+from streamcatoni.checks import integer, listing, number, one_of
 from streamcatoni.estimators.assumptions import Adversary, Assumptions, Pair, Std
 from streamcatoni.experiment.paper import PaperRule
 from streamcatoni.maths.buckets import Buckets
-from streamcatoni.maths.checks import integer, listing, number, one_of
 
 Arm = str | int
 

@@ -9,14 +9,13 @@ from typing import Any
 import msgspec
 
 from streamcatoni.estimators.buffer import EXACT, Buffer, StoredBuffer
-from streamcatoni.estimators.storage import floats_from_bytes, floats_to_bytes, pack, unpack
+from streamcatoni.estimators.storage import Format, floats_from_bytes, floats_to_bytes
+from streamcatoni.estimators.timeline import Timeline
 from streamcatoni.experiment.paper import PaperRule
 from streamcatoni.experiment.progress import Progress
 from streamcatoni.experiment.settings import Arm, FixedRule, Settings
-from streamcatoni.experiment.timeline import Timeline
 from streamcatoni.experiment.track import Track
 
-_FORMAT = 1
 _OWN_RULE = "own"
 
 
@@ -36,6 +35,9 @@ class _Experiment(msgspec.Struct):
     tracks: list[_Track]
 
 
+_FORMAT = Format("Experiment", _Experiment)
+
+
 def dump(settings: Settings, progress: Progress, tracks: dict[Arm, Track]) -> bytes:
     options = settings.options
     if type(settings.rule) is PaperRule:
@@ -43,11 +45,11 @@ def dump(settings: Settings, progress: Progress, tracks: dict[Arm, Track]) -> by
     elif not isinstance(settings.rule, str):
         options["rule"] = _OWN_RULE
     stored = [_dump_track(track) for track in tracks.values()]
-    return pack("Experiment", _FORMAT, _Experiment(list(settings.arms), options, progress, stored))
+    return _FORMAT.pack(_Experiment(list(settings.arms), options, progress, stored))
 
 
 def load(data: bytes, rule: FixedRule | None) -> tuple[Settings, Progress, dict[Arm, Track]]:
-    stored = unpack(data, "Experiment", _FORMAT, _Experiment)
+    stored = _FORMAT.unpack(data)
     options = stored.options
     if isinstance(options.get("rule"), dict):
         options["rule"] = PaperRule(**options["rule"])

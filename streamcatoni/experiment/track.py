@@ -7,11 +7,11 @@ from array import array
 
 import numpy as np
 
+from streamcatoni.checks import Floats
 from streamcatoni.estimators.assumptions import Assumptions
 from streamcatoni.estimators.buffer import Buffer
-from streamcatoni.experiment.timeline import Timeline
+from streamcatoni.estimators.timeline import Timeline
 from streamcatoni.maths.buckets import Buckets
-from streamcatoni.maths.checks import Floats
 from streamcatoni.maths.root import midpoint
 from streamcatoni.maths.scale import estimated_scale
 

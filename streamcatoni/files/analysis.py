@@ -13,8 +13,8 @@ from streamcatoni.experiment.experiment import Experiment
 from streamcatoni.experiment.settings import Options, Settings
 from streamcatoni.experiment.verdict import Verdict
 from streamcatoni.files.batch import skipped_note
-from streamcatoni.files.source import Dialect
-from streamcatoni.files.tally import Request, Tally
+from streamcatoni.files.dialect import Dialect
+from streamcatoni.files.summary import ArmBuffers, Request
 
 if TYPE_CHECKING:
     from streamcatoni.estimators.mean import CatoniMean
@@ -137,7 +137,7 @@ def summarise(
     return stat, tally.skipped
 
 
-def _tally_table(data: Any, request: Request, dialect: Dialect | None) -> Tally:
+def _tally_table(data: Any, request: Request, dialect: Dialect | None) -> ArmBuffers:
     """Read a file, a Dask frame or a table in memory, loading only the library that it needs."""
     if isinstance(data, str | os.PathLike):
         from streamcatoni.files.reader import open_rewards
@@ -146,8 +146,8 @@ def _tally_table(data: Any, request: Request, dialect: Dialect | None) -> Tally:
         with open_rewards(
             file, reward=request.reward, arm=request.arm, unit=request.unit, dialect=dialect
         ) as rewards:
-            tally = Tally.of(rewards.batches(progress=True), request.bounds)
-            return Tally(tally.buffers, rewards.skipped)
+            tally = ArmBuffers.of(rewards.batches(progress=True), request.bounds)
+            return ArmBuffers(tally.buffers, rewards.skipped)
     if _is_dask(data):
         from streamcatoni.files.partitions import tally_partitions
 
@@ -157,14 +157,14 @@ def _tally_table(data: Any, request: Request, dialect: Dialect | None) -> Tally:
     return tally_frame(data, request)
 
 
-def _tally_bare(rewards: Mapping[Any, Any], request: Request) -> Tally:
+def _tally_bare(rewards: Mapping[Any, Any], request: Request) -> ArmBuffers:
     if any(map(_is_dask, rewards.values())):
         from streamcatoni.files.partitions import tally_arrays
 
         return tally_arrays(rewards, request.bounds)
     from streamcatoni.files.frames import tally_values
 
-    return Tally.merged([tally_values(rewards[arm], arm, request.bounds) for arm in rewards])
+    return ArmBuffers.merged([tally_values(rewards[arm], arm, request.bounds) for arm in rewards])
 
 
 def _is_dask(data: Any) -> bool:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from streamcatoni.maths.checks import Floats
+from streamcatoni.checks import Floats
 
 # More arms than this mean that a column of users or times was taken for the arms.
 MOST_ARMS = 5000

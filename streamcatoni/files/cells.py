@@ -9,13 +9,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from streamcatoni.checks import Floats
 from streamcatoni.files.arms import ArmNames
 from streamcatoni.files.batch import Batch, Codes
 from streamcatoni.files.database import as_numpy, literal
 from streamcatoni.files.numbers import MISSING, BadCell, NumberStyle
 from streamcatoni.files.tables import Table
 from streamcatoni.files.totals import TotalsWatch
-from streamcatoni.maths.checks import Floats
 
 
 def _text(position: int) -> str:

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Sequence
 
-from streamcatoni.maths.checks import listing
+from streamcatoni.checks import listing
 
 
 def fold(name: str) -> str:

@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import TextIO
 
 from streamcatoni.files.columns import find_columns, fold
+from streamcatoni.files.dialect import Dialect
 from streamcatoni.files.numbers import is_number
-from streamcatoni.files.source import Dialect
 
 LONGEST_ROW = 2_000_000
 _HEAD_LINES = 100

@@ -9,22 +9,22 @@ import narwhals as nw
 import numpy as np
 from numpy.typing import NDArray
 
+from streamcatoni.checks import Floats, finite_array, number
 from streamcatoni.estimators.assumptions import Pair
 from streamcatoni.files.batch import Batch, check_arm_count, unit_error
 from streamcatoni.files.columns import find_columns
-from streamcatoni.files.tally import Request, Tally
-from streamcatoni.maths.checks import Floats, finite_array, number
+from streamcatoni.files.summary import ArmBuffers, Request
 
 Indices = NDArray[np.intp]
 
 
-def tally_values(values: Any, arm: Any, bounds: Pair | None) -> Tally:
+def tally_values(values: Any, arm: Any, bounds: Pair | None) -> ArmBuffers:
     """One arm's rewards, given bare. As everywhere in Python, a NaN among them is an error."""
     checked = finite_array("data" if arm == "" else f"data[{arm!r}]", values)
-    return Tally.of([Batch((arm,), np.zeros(len(checked), np.int16), checked)], bounds)
+    return ArmBuffers.of([Batch((arm,), np.zeros(len(checked), np.int16), checked)], bounds)
 
 
-def tally_frame(frame: Any, request: Request) -> Tally:
+def tally_frame(frame: Any, request: Request) -> ArmBuffers:
     """The rows of a table. One with an empty cell is skipped and counted, as in a file."""
     rewards, *labels = _columns(frame, request)
     values = _numbers(rewards, str(request.reward))
@@ -40,7 +40,7 @@ def tally_frame(frame: Any, request: Request) -> Tally:
     elif not usable.all():
         codes, values = codes[usable], values[usable]
     batch = Batch(names, codes.astype(np.int16), values)
-    return Tally.of([batch], request.bounds, skipped=len(usable) - int(usable.sum()))
+    return ArmBuffers.of([batch], request.bounds, skipped=len(usable) - int(usable.sum()))
 
 
 def chosen_columns(header: Sequence[Any], request: Request) -> list[Any]:

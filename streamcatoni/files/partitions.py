@@ -7,7 +7,7 @@ from typing import Any
 from streamcatoni.estimators.assumptions import Pair
 from streamcatoni.extras import needs
 from streamcatoni.files.frames import chosen_columns, tally_frame, tally_values
-from streamcatoni.files.tally import Request, Tally
+from streamcatoni.files.summary import ArmBuffers, Request
 
 with needs("dask"):
     from dask.delayed import delayed
@@ -15,7 +15,7 @@ with needs("dask"):
 _FAN_IN = 8
 
 
-def tally_arrays(rewards: Mapping[Any, Any], bounds: Pair | None) -> Tally:
+def tally_arrays(rewards: Mapping[Any, Any], bounds: Pair | None) -> ArmBuffers:
     """Each arm's rewards, given bare as a Dask array or column, or in memory."""
     leaves = []
     for arm, values in rewards.items():
@@ -30,7 +30,7 @@ def tally_arrays(rewards: Mapping[Any, Any], bounds: Pair | None) -> Tally:
     return _merged(leaves)
 
 
-def tally_partitions(frame: Any, request: Request) -> Tally:
+def tally_partitions(frame: Any, request: Request) -> ArmBuffers:
     """The rows of a Dask frame. Only the named columns are read."""
     if not hasattr(frame, "columns"):
         raise TypeError(f"data with named columns must be a frame, got {type(frame).__name__}")
@@ -43,9 +43,9 @@ def tally_partitions(frame: Any, request: Request) -> Tally:
     return _merged([leaf(part) for part in frame.to_delayed()])
 
 
-def _merged(level: list[Any]) -> Tally:
-    merge = delayed(Tally.merged)
+def _merged(level: list[Any]) -> ArmBuffers:
+    merge = delayed(ArmBuffers.merged)
     while len(level) > 1:
         level = [merge(level[i : i + _FAN_IN]) for i in range(0, len(level), _FAN_IN)]
-    tally: Tally = level[0].compute()
+    tally: ArmBuffers = level[0].compute()
     return tally

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
+from streamcatoni.checks import integer
 from streamcatoni.extras import needs
 from streamcatoni.files.batch import Batch, skipped_note
+from streamcatoni.files.dialect import Dialect
 from streamcatoni.files.progress import progress_bar
-from streamcatoni.files.source import Dialect
-from streamcatoni.maths.checks import integer
 
 with needs("files"):
     from streamcatoni.files.cells import CellReader
@@ -82,7 +82,7 @@ class Rewards:
     def batches(self, progress: bool = False) -> Iterator[Batch]:
         """The rewards in the file's order, with a bar on a terminal if `progress`."""
         count = 0
-        with _blaming(self._name), progress_bar("Reading", progress) as advance:
+        with _blaming(self._name), progress_bar("Inference", progress) as advance:
             checked = self._cells.read(advance)
             if self._by_unit and self._units is None:
                 self._units = UnitTotals(checked, self._scratch)

@@ -15,8 +15,8 @@ import duckdb
 from streamcatoni.files import delimited
 from streamcatoni.files.columns import find_columns, fold
 from streamcatoni.files.database import BATCH_ROWS, connect, file_literal, literal
+from streamcatoni.files.dialect import Dialect
 from streamcatoni.files.progress import progress_bar
-from streamcatoni.files.source import Dialect
 from streamcatoni.files.unpack import first_bytes
 
 _NUMERIC = re.compile(r"BOOLEAN|DOUBLE|FLOAT|DECIMAL\(.*\)|U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER")

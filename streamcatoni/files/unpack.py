@@ -13,8 +13,8 @@ from typing import Any
 
 import pyarrow as pa
 
+from streamcatoni.checks import listing
 from streamcatoni.files.progress import progress_bar
-from streamcatoni.maths.checks import listing
 
 _SPREADSHEET = "this is a spreadsheet workbook; save the sheet as CSV"
 # An encrypted archive raises RuntimeError.

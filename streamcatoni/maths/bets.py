@@ -12,8 +12,8 @@ from typing import Protocol
 
 import numpy as np
 
+from streamcatoni.checks import Floats
 from streamcatoni.maths.buckets import Buckets
-from streamcatoni.maths.checks import Floats
 from streamcatoni.maths.influence import influence
 
 _RUNGS = np.arange(30.0)

@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from streamcatoni.maths.checks import Floats
+from streamcatoni.checks import Floats
 from streamcatoni.maths.root import midpoint
 
 

@@ -6,7 +6,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from streamcatoni.maths.checks import Floats
+from streamcatoni.checks import Floats
 
 _TILTS = 2.0 ** (4 - np.arange(34) / 2)
 _WEIGHTS = 1 / (1 + (np.abs(np.arange(34) - 9) / 4) ** 2)

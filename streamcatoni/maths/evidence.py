@@ -6,9 +6,9 @@ import math
 
 import numpy as np
 
+from streamcatoni.checks import Floats
 from streamcatoni.maths.bets import WEIGHTS, Bet
 from streamcatoni.maths.buckets import Buckets, largest
-from streamcatoni.maths.checks import Floats
 from streamcatoni.maths.root import midpoint
 
 _LOG_WEIGHTS = np.log(WEIGHTS)

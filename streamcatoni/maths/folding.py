@@ -11,8 +11,8 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from streamcatoni.checks import Floats
 from streamcatoni.maths.buckets import Buckets, weighted_median
-from streamcatoni.maths.checks import Floats
 
 MAX_BUCKETS = 1500
 # A cell with more than this share of the points holds a cluster that the grid does not resolve.

@@ -5,7 +5,7 @@ from math import log1p
 
 import numpy as np
 
-from streamcatoni.maths.checks import Floats, number
+from streamcatoni.checks import Floats, number
 
 
 class Influence:

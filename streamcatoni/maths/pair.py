@@ -6,8 +6,8 @@ from itertools import pairwise
 
 import numpy as np
 
+from streamcatoni.checks import Floats
 from streamcatoni.maths.bets import WEIGHTS
-from streamcatoni.maths.checks import Floats
 from streamcatoni.maths.evidence import Evidence
 from streamcatoni.maths.root import midpoint
 

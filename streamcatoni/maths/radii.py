@@ -11,7 +11,7 @@ from bisect import bisect_left
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from streamcatoni.maths.checks import integer, number
+from streamcatoni.checks import integer, number
 from streamcatoni.maths.influence import influence
 
 

@@ -7,7 +7,7 @@ from itertools import accumulate
 
 import numpy as np
 
-from streamcatoni.maths.checks import Floats
+from streamcatoni.checks import Floats
 from streamcatoni.maths.influence import Influence, influence
 
 # Temporaries of this many values stay in the processor's cache.

@@ -12,10 +12,10 @@ from typing import Any
 
 import numpy as np
 
+from streamcatoni.checks import finite_array, integer, number
 from streamcatoni.estimators.assumptions import Assumptions
 from streamcatoni.estimators.batch import chosen_theorem, clipped, stated_scale
 from streamcatoni.maths.buckets import Buckets
-from streamcatoni.maths.checks import finite_array, integer, number
 from streamcatoni.maths.influence import influence
 from streamcatoni.maths.radii import Infeasible, Theorem, Theorem31, rounded_down
 from streamcatoni.published.ladder import Adaptive, Rung, descend, eta_rungs, scale_rungs

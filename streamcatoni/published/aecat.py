@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from itertools import count
 from typing import Unpack
 
+from streamcatoni.checks import integer, number
 from streamcatoni.experiment.paper import MOST_PULLS, PaperRule, common_moment
 from streamcatoni.experiment.settings import Arm, Options, Settings
-from streamcatoni.maths.checks import integer, number
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from streamcatoni.checks import Floats, finite_array, number
 from streamcatoni.maths.buckets import Buckets
-from streamcatoni.maths.checks import Floats, finite_array, number
 from streamcatoni.maths.radii import Infeasible, largest_eta, least_size
 
 

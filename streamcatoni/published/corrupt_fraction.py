@@ -14,7 +14,7 @@ from typing import Literal, get_args
 import numpy as np
 from scipy.special import betaincc, betaln
 
-from streamcatoni.maths.checks import integer, number, one_of
+from streamcatoni.checks import integer, number, one_of
 from streamcatoni.maths.counts import count_bound
 
 Proxy = Literal["kearns_saul", "half", "printed"]

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from streamcatoni.maths.checks import Floats, number
+from streamcatoni.checks import Floats, number
 from streamcatoni.maths.influence import influence
 from streamcatoni.maths.radii import Infeasible, Theorem, Theorem31, largest_eta, least_size
 from streamcatoni.maths.root import catoni_root, midpoint

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
+from streamcatoni.checks import Floats
 from streamcatoni.maths.buckets import Buckets
-from streamcatoni.maths.checks import Floats
 from streamcatoni.maths.influence import Influence
 
 

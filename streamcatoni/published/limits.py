@@ -5,7 +5,7 @@ The numbering is that of Bhatt et al. (2022). `scale` is σ = v^(1/p), and ε = 
 
 import math
 
-from streamcatoni.maths.checks import integer, number
+from streamcatoni.checks import integer, number
 from streamcatoni.maths.influence import influence
 from streamcatoni.maths.radii import Theorem31, rounded_down
 

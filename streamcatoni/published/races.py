@@ -16,9 +16,9 @@ from typing import Any
 
 from river.bandit.base import ArmID
 
+from streamcatoni.checks import integer, number
 from streamcatoni.components.policy_base import FixedArmsPolicy
 from streamcatoni.estimators.assumptions import Assumptions
-from streamcatoni.maths.checks import integer, number
 from streamcatoni.published.layer import Layer
 
 # Pulls of one arm whose rewards may be outstanding. Older ones are taken to be lost.

@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import ClassVar
 
+from streamcatoni.checks import number
 from streamcatoni.experiment.paper import MOST_PULLS, common_moment, outclassed
 from streamcatoni.experiment.settings import Arm, Settings
 from streamcatoni.maths.buckets import Buckets
-from streamcatoni.maths.checks import number
 from streamcatoni.maths.counts import share_of
 
 

@@ -5,10 +5,10 @@ from typing import Any, Self
 
 from river import stats
 
+from streamcatoni.checks import finite_array, number
 from streamcatoni.estimators.buffer import Buffer
 from streamcatoni.estimators.pickling import VersionedPickle
 from streamcatoni.maths.buckets import Buckets
-from streamcatoni.maths.checks import finite_array, number
 
 
 class BufferedStatistic(stats.base.Univariate, VersionedPickle):

@@ -4,10 +4,10 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
+from streamcatoni.checks import finite_array, number
 from streamcatoni.estimators.assumptions import Assumptions
 from streamcatoni.estimators.batch import stated_scale
 from streamcatoni.maths.buckets import Buckets
-from streamcatoni.maths.checks import finite_array, number
 from streamcatoni.maths.influence import Influence
 from streamcatoni.maths.radii import Infeasible, rounded_down
 from streamcatoni.maths.root import sorted_root

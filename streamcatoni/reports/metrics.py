@@ -6,7 +6,7 @@ from typing import get_args
 
 from streamcatoni.experiment.verdict import ArmSummary, Status
 from streamcatoni.extras import needs
-from streamcatoni.runner.snapshot import Snapshot
+from streamcatoni.runner.wire.snapshot import Snapshot
 
 with needs("web"):
     from prometheus_client import CollectorRegistry, ProcessCollector

@@ -5,9 +5,9 @@ from typing import Any
 
 from streamcatoni.experiment.settings import Arm
 from streamcatoni.experiment.table import percent, printable, rows
+from streamcatoni.reports.counts import tally
 from streamcatoni.reports.scene import COLOURS, colours, limits, place, plain_pick_note, shown
-from streamcatoni.reports.tally import tally
-from streamcatoni.runner.snapshot import Point, Snapshot
+from streamcatoni.runner.wire.snapshot import Point, Snapshot
 
 MOST_ROWS = 50
 

@@ -15,8 +15,8 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
+from streamcatoni.checks import listing
 from streamcatoni.extras import needs
-from streamcatoni.maths.checks import listing
 from streamcatoni.reports import page
 from streamcatoni.reports.metrics import RunnerMetrics
 
@@ -28,7 +28,7 @@ with needs("web"):
 if TYPE_CHECKING:
     from streamcatoni.runner.config import WebConfig
     from streamcatoni.runner.runner import Runner
-    from streamcatoni.runner.snapshot import Snapshot
+    from streamcatoni.runner.wire.snapshot import Snapshot
 
 Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
 

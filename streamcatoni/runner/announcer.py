@@ -7,9 +7,9 @@ from typing import Any
 
 import msgspec
 
-from streamcatoni.runner.intake import Outcome, Report
-from streamcatoni.runner.link import Link
-from streamcatoni.runner.topics import Topics
+from streamcatoni.runner.live.intake import Outcome, Report
+from streamcatoni.runner.transport.link import Link
+from streamcatoni.runner.wire.topics import Topics
 
 # Past this many unanswered messages a state waits, and may be replaced by a newer one.
 _MAX_UNCONFIRMED = 1000

@@ -11,11 +11,11 @@ from urllib.parse import SplitResult, urlsplit
 import msgspec
 from msgspec.structs import force_setattr
 
+from streamcatoni.checks import integer, number, one_of
 from streamcatoni.experiment.settings import Options, Settings
-from streamcatoni.maths.checks import integer, number, one_of
-from streamcatoni.runner import wire
-from streamcatoni.runner.sources import Source, SourceConfig
-from streamcatoni.runner.topics import check_level, is_covered
+from streamcatoni.runner.wire import items as wire
+from streamcatoni.runner.wire.sources import Source, SourceConfig
+from streamcatoni.runner.wire.topics import check_level, is_covered
 
 _PORTS = {"mqtt": 1883, "mqtts": 8883, "ws": 80, "wss": 443}
 _MAX_FILE = 16 * 2**20

@@ -11,7 +11,7 @@ from typing import Self
 
 import iotcore
 
-from streamcatoni.runner.wire import MAX_PACKET
+from streamcatoni.runner.wire.items import MAX_PACKET
 
 # Each topic filter keeps its last 16 segments of 16 MiB in memory; an older backlog is dropped.
 _SETTINGS = """

@@ -14,17 +14,17 @@ from contextlib import AsyncExitStack, suppress
 from dataclasses import replace
 from typing import Any, Self, TypeVar
 
-from streamcatoni.maths.checks import one_of
-from streamcatoni.runner import probes
+from streamcatoni.checks import one_of
 from streamcatoni.runner.announcer import Announcer
-from streamcatoni.runner.backoff import backoff
 from streamcatoni.runner.config import Config
 from streamcatoni.runner.embedded import EmbeddedBroker
-from streamcatoni.runner.intake import Intake, Outcome, Report, Step
-from streamcatoni.runner.link import Dialer, Link, Refusal
-from streamcatoni.runner.snapshot import Point, Snapshot
-from streamcatoni.runner.store import explained
-from streamcatoni.runner.topics import Topics
+from streamcatoni.runner.live.intake import Intake, Outcome, Report, Step
+from streamcatoni.runner.storage.database import explained
+from streamcatoni.runner.transport import probes
+from streamcatoni.runner.transport.backoff import backoff
+from streamcatoni.runner.transport.link import BrokerRefused, Dialer, Link
+from streamcatoni.runner.wire.snapshot import Point, Snapshot
+from streamcatoni.runner.wire.topics import Topics
 
 T = TypeVar("T")
 
@@ -176,7 +176,7 @@ class Runner:
                 await self._unless_stopped_offline(self._connect())
             except ConnectionError as error:
                 problem = f"no connection to {self.config.broker.url}: {error}"
-                if isinstance(error, Refusal) and not self._was_connected:
+                if isinstance(error, BrokerRefused) and not self._was_connected:
                     raise ConnectionError(problem) from None
                 if problem != self.problem:
                     log.warning("%s; trying again", problem)

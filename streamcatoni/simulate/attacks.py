@@ -9,7 +9,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from streamcatoni.maths.checks import Floats, integer, number, one_of
+from streamcatoni.checks import Floats, integer, number, one_of
 from streamcatoni.maths.counts import count_bound, share_of
 from streamcatoni.simulate.laws import Law
 

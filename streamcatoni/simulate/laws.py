@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from streamcatoni.maths.checks import Floats, finite_array, number
+from streamcatoni.checks import Floats, finite_array, number
 
 
 class Law(ABC):

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from streamcatoni.maths.checks import integer, number
+from streamcatoni.checks import integer, number
 from streamcatoni.simulate.laws import Law
 from streamcatoni.simulate.sources import Seed, streams
 

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Unpack
 
-from streamcatoni.maths.checks import integer
+from streamcatoni.checks import integer
 from streamcatoni.simulate.attacks import Attack
 from streamcatoni.simulate.laws import Law
 from streamcatoni.simulate.sources import streams

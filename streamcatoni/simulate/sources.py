@@ -5,7 +5,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from streamcatoni.maths.checks import Floats, integer, one_of
+from streamcatoni.checks import Floats, integer, one_of
 from streamcatoni.simulate.attacks import Attack, Flags
 from streamcatoni.simulate.laws import Law, a_law
 

@@ -1,7 +1,7 @@
 import pytest
 
+from streamcatoni.files.dialect import Dialect
 from streamcatoni.files.reader import open_rewards
-from streamcatoni.files.source import Dialect
 
 
 @pytest.fixture

@@ -11,10 +11,10 @@ from contextlib import asynccontextmanager
 import msgspec
 
 from streamcatoni.runner.config import BrokerConfig, Config, ExperimentConfig
-from streamcatoni.runner.intake import Intake, Step
-from streamcatoni.runner.link import Dialer
-from streamcatoni.runner.windows import Drained
-from streamcatoni.runner.wire import Message
+from streamcatoni.runner.live.intake import Intake, Step
+from streamcatoni.runner.live.windows import Drained
+from streamcatoni.runner.transport.link import Dialer
+from streamcatoni.runner.wire.items import Message
 
 
 def experiment(name="test", **changes):

@@ -11,14 +11,14 @@ import pytest
 from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
 
-from streamcatoni.runner import link as link_module
-from streamcatoni.runner import windows
-from streamcatoni.runner.client import Client
+from streamcatoni.runner.client.client import Client
 from streamcatoni.runner.embedded import free_port
+from streamcatoni.runner.live import windows
+from streamcatoni.runner.live.experiment import LiveExperiment
 from streamcatoni.runner.runner import Runner
-from streamcatoni.runner.sources import SourceConfig
-from streamcatoni.runner.tally import Tally
-from streamcatoni.runner.wire import MAX_BYTES, MAX_PACKET
+from streamcatoni.runner.transport import link as link_module
+from streamcatoni.runner.wire.items import MAX_BYTES, MAX_PACKET
+from streamcatoni.runner.wire.sources import SourceConfig
 from tests.runner.harness import (
     configure,
     connect,
@@ -107,7 +107,7 @@ async def test_a_batch_that_was_not_committed_is_not_acknowledged(broker, tmp_pa
 
     config = configure(tmp_path, url=broker.url)
     with monkeypatch.context() as patch, pytest.raises(MemoryError):
-        patch.setattr(Tally, "take", crash)
+        patch.setattr(LiveExperiment, "take", crash)
         async with Runner(config):
             await publish(broker.url, topic("rewards"), [{"id": 1, "arm": "a", "reward": 1}])
     async with Runner(config) as runner:

@@ -2,7 +2,7 @@ import subprocess
 
 import pytest
 
-from streamcatoni.runner.client import Client
+from streamcatoni.runner.client.client import Client
 from streamcatoni.runner.config import BrokerConfig
 from streamcatoni.runner.embedded import free_port
 from streamcatoni.runner.runner import Runner

@@ -15,11 +15,11 @@ from aiohttp.test_utils import TestClient, TestServer
 from msgspec.structs import replace
 
 from services import shop
-from streamcatoni.runner.assignment import assign
 from streamcatoni.runner.config import load_config
-from streamcatoni.runner.intake import Intake, Step
+from streamcatoni.runner.live.intake import Intake, Step
+from streamcatoni.runner.live.windows import Drained
 from streamcatoni.runner.runner import Runner
-from streamcatoni.runner.windows import Drained
+from streamcatoni.runner.wire.assignment import assign
 from tests.brokers import Mosquitto, program
 from tests.runner.harness import configure, experiment, listening, publish, topic, until
 

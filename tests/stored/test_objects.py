@@ -17,7 +17,7 @@ from river import feature_extraction, linear_model
 import streamcatoni as sc
 from streamcatoni import published, simulate
 from streamcatoni.runner.config import Config, ExperimentConfig
-from tests.core.arms import fed, gaussian
+from tests.experiment.arms import fed, gaussian
 
 FOLDER = Path(__file__).parent / "objects"
 

@@ -15,7 +15,7 @@ import pytest
 
 from streamcatoni import CatoniMean, Experiment, RollingCatoniMean
 from tests.components.public import CLASSES, exercise
-from tests.core.arms import fed, feed, gaussian
+from tests.experiment.arms import fed, feed, gaussian
 
 FOLDER = Path(__file__).parent
 MEANS = {

@@ -1,0 +1,1 @@
+"""The client that assigns units and delivers their rewards."""

@@ -1,0 +1,1 @@
+"""Experiments as they run: from decoded items to samples and verdicts."""

@@ -1,0 +1,1 @@
+"""The state file. All the SQL is here."""

@@ -1,0 +1,77 @@
+"""Proof that a backlog has drained: a message that the runner sends to itself comes back."""
+
+import logging
+import math
+import secrets
+import time
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field
+
+from streamcatoni.runner.live.windows import Drained
+from streamcatoni.runner.transport.link import Link
+from streamcatoni.runner.wire.items import Message
+from streamcatoni.runner.wire.topics import Topics
+
+PERIOD = 0.25
+_RETRY = 2.0
+_REMEMBERED = 16
+_SUSPICIOUS = 60.0
+
+log = logging.getLogger("streamcatoni.runner")
+
+
+@dataclass
+class _Queue:
+    """One experiment's probes. Times are monotonic, but for the Unix time beside each token."""
+
+    name: str
+    out: dict[bytes, tuple[float, float]] = field(default_factory=dict)
+    sent: float = -math.inf
+    proved: float = -math.inf
+    heard: float = field(default_factory=time.monotonic)
+
+
+class Probes:
+    """The probes of one connection. A broker delivers in order, so all before a probe has come."""
+
+    def __init__(self, link: Link, topics: Mapping[str, Topics], windowed: Collection[str]) -> None:
+        self._link = link
+        self._opened = time.monotonic()
+        self._queues = {own.of("probe"): _Queue(name) for name, own in topics.items()}
+        self._windowed = {t: q for t, q in self._queues.items() if q.name in windowed}
+
+    def send(self, since: float | None) -> None:
+        """Probe experiments with windows regularly, and all if a proof `since` then is wanted."""
+        now = time.monotonic()
+        for topic, queue in (self._windowed if since is None else self._queues).items():
+            wanted = since is not None and queue.proved < since
+            if not wanted and topic not in self._windowed:
+                continue
+            asked = since is not None and queue.sent < since
+            if asked or now - queue.sent >= (_RETRY if queue.out else PERIOD):
+                if len(queue.out) >= _REMEMBERED:
+                    del queue.out[next(iter(queue.out))]
+                if not queue.out:
+                    queue.heard = now
+                elif now - queue.heard > _SUSPICIOUS:
+                    queue.heard = now
+                    log.warning("no answer on %r: a long backlog, or no right to use it", topic)
+                token = secrets.token_hex(8).encode()
+                queue.out[token], queue.sent = (now, time.time()), now
+                self._link.publish(topic, token)
+
+    def returned(self, messages: Iterable[Message]) -> dict[str, Drained]:
+        """Return what the probes among `messages` prove, by experiment."""
+        drained = {}
+        for message in messages:
+            queue = self._queues.get(message.topic)
+            if queue is not None and message.payload in queue.out:
+                queue.proved, sent = queue.out[message.payload]
+                queue.out = {token: at for token, at in queue.out.items() if at[0] > queue.proved}
+                queue.heard = time.monotonic()
+                drained[queue.name] = Drained(sent, connected_for=queue.proved - self._opened)
+        return drained
+
+    def proved(self, since: float) -> bool:
+        """Tell whether all that the broker held at the monotonic time `since` has been read."""
+        return all(queue.proved >= since for queue in self._queues.values())

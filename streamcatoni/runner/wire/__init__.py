@@ -1,0 +1,1 @@
+"""What travels: topics, items, devices' payloads, the published state and the split."""

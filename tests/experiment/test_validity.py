@@ -1,0 +1,156 @@
+"""The quick cut of `python -m benchmarks.validity`, and broken bounds that it must catch."""
+
+import dataclasses
+import json
+import sys
+
+import numpy as np
+import pytest
+from scipy.stats import binom
+
+from benchmarks import validity
+from benchmarks.evidence.cells import ATTACKS, CERTIFIED, COVERED, DELTA, NOT_COVERED, Cell
+from benchmarks.evidence.drift import Drift, count_winners
+from benchmarks.evidence.trials import Trial, count_errors
+from streamcatoni.estimators import inference as reading
+from streamcatoni.estimators.assumptions import Assumptions
+from streamcatoni.maths.bets import MomentBet
+from streamcatoni.maths.evidence import Evidence
+from streamcatoni.simulate import sample
+
+RUNS = 20
+
+
+def shortened(family, attack, horizon=1500, delta=DELTA):
+    return Cell(dataclasses.replace(family, horizon=horizon), attack, delta)
+
+
+def too_many(errors, runs):
+    """Whether a rate of δ would give as many errors less than once in 1,000 tries."""
+    return binom.sf(errors - 1, runs, DELTA) < 1e-3
+
+
+@pytest.mark.parametrize("attack", ATTACKS)
+def test_errors_are_rarer_than_delta(attack):
+    found = [
+        count_errors(shortened(family, attack), RUNS, seed)
+        for seed, family in enumerate(CERTIFIED.values())
+    ]
+    for error in ("missed", "wrong"):
+        assert not any(too_many(counts[error], RUNS) for counts in found)
+        assert sum(counts[error] for counts in found) <= DELTA * RUNS * len(found)
+
+
+def test_errors_with_an_estimated_scale_are_rarer_than_delta():
+    found = [
+        count_errors(shortened(family, "none"), RUNS, seed)
+        for seed, family in enumerate(COVERED.values())
+    ]
+    for error in ("missed", "wrong"):
+        assert sum(counts[error] for counts in found) <= DELTA * RUNS * len(found)
+
+
+def no_fee(monkeypatch):
+    """Bets that do not pay for their variance."""
+    build = MomentBet.__init__
+
+    def free(self, scale, p):
+        build(self, scale, p)
+        self.fees = np.zeros_like(self.fees)
+
+    monkeypatch.setattr(MomentBet, "__init__", free)
+
+
+def half_the_count(monkeypatch):
+    """Allows for half the forgeries, and does not notice the rest."""
+    monkeypatch.setattr(
+        Assumptions, "corrupt_count", lambda self, n, _: int(self.contamination * n / 2)
+    )
+    monkeypatch.setattr(reading, "GLITCHES", 10**9)
+
+
+def nothing_struck_out(monkeypatch):
+    """The count is right, so only the check on the shortcut can see this one."""
+    monkeypatch.setattr(
+        reading, "Evidence", lambda sample, bet, k, strong, *_: Evidence(sample, bet, 0, strong)
+    )
+
+
+def strong_taken_for_huber(monkeypatch):
+    """Forgets the clean values that the adversary removed."""
+    monkeypatch.setattr(
+        reading, "Evidence", lambda sample, bet, k, _, *far: Evidence(sample, bet, k, False, *far)
+    )
+
+
+@pytest.mark.parametrize(
+    ("breakage", "law", "attack", "errors"),
+    [
+        (no_fee, "Gaussian", "none", ["missed"]),
+        (half_the_count, "two-point, 50%", "both far", ["missed", "wrong"]),
+        (nothing_struck_out, "two-point, 50%", "bursts", ["missed", "wrong"]),
+        (strong_taken_for_huber, "two-point, 2%", "strong", ["missed"]),
+    ],
+)
+def test_a_broken_bound_is_caught(monkeypatch, breakage, law, attack, errors):
+    cell = shortened(CERTIFIED[law], attack, horizon=3000)
+    assert count_errors(cell, 10)["missed"] <= 1
+    breakage(monkeypatch)
+    found = count_errors(cell, 10)
+    assert all(too_many(found[error], 10) for error in errors), found
+
+
+@pytest.mark.parametrize(
+    ("family", "attack"),
+    [
+        (CERTIFIED["two-point, 50%"], "none"),
+        (dataclasses.replace(CERTIFIED["two-point, 50%"], rate=0.002), "bursts"),
+        (CERTIFIED["1% conversions"], "none"),
+        (NOT_COVERED["±1, and 0.1% at 100"], "none"),
+    ],
+)
+def test_the_shortcut_changes_no_run(family, attack):
+    # So large a δ makes errors common enough to compare.
+    trial, errors = Trial(shortened(family, attack, horizon=600, delta=0.9)), 0
+    for run in range(1, 10):
+        quick, full = (trial.run((0, run), shortcut) for shortcut in (True, False))
+        del quick["experiments"], full["experiments"]
+        assert +quick == +full
+        errors += full.total()
+    assert errors
+
+
+@pytest.mark.parametrize("name", CERTIFIED)
+def test_each_law_meets_its_assumption_and_each_burst_its_bound(name):
+    cell = Cell(CERTIFIED[name], "bursts")
+    law, trial = cell.family.law, Trial(cell)
+    if trial.assumed.bounds:
+        assert law.bounds == trial.assumed.bounds
+    else:
+        assert law.moment(trial.assumed.p) == pytest.approx(trial.assumed.scale**trial.assumed.p)
+    forged = sample(law, cell.horizon, cell.attacks["up"], 0).corrupt.cumsum()[trial.looks - 1]
+    assert (forged - trial.most_forged)[trial.looks >= 1000].max() == 0
+
+
+def test_common_drift_makes_no_winner_while_the_shares_are_constant():
+    found = count_winners(Drift("step", 6, shifting=False), RUNS)
+    assert not too_many(found["winners"], RUNS)
+    assert found["warned"] >= RUNS - found["winners"]
+
+
+def test_a_winner_made_by_drift_and_shifting_shares_is_not_certified():
+    found = count_winners(Drift("step", 1, shifting=True), RUNS)
+    assert found["winners"] > RUNS / 2
+    assert not too_many(found["certified"], RUNS)
+
+
+def test_the_command_resumes_and_fails_on_a_broken_promise(tmp_path, monkeypatch, capsys):
+    file = tmp_path / "cells.jsonl"
+    keys = [key for key, _ in validity.jobs(shortcut=True) if key[0] == "drift"]
+    stored = {"winners": 2, "certified": 0, "warned": 7}
+    file.write_text("".join(json.dumps([key, 2, stored]) + "\n" for key in keys[1:]))
+    arguments = ["--only", "drift", "--runs", "2", "--resume", str(file)]
+    monkeypatch.setattr(sys, "argv", ["validity", *arguments])
+    assert validity.main() == 1
+    assert capsys.readouterr().out.count("2 / 0 / 7") == len(keys) - 1
+    assert len(file.read_text().splitlines()) == len(keys)

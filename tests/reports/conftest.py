@@ -1,0 +1,3 @@
+from tests.fixtures import invoke, launch, scratch, service
+
+__all__ = ["invoke", "launch", "scratch", "service"]
