@@ -44,15 +44,20 @@ def _together(*decorators: Decorator) -> Decorator:
     return decorate
 
 
+def _pass_if_given(ctx: click.Context, param: click.Parameter, value: Any) -> None:
+    if value is not None:
+        ctx.params[str(param.name)] = value
+
+
+# An option that the command receives only if it was given, so that the library's default applies.
+keyword = functools.partial(click.option, expose_value=False, callback=_pass_if_given)
+
+
 def _std(text: str) -> float | str:
     try:
         return "auto" if text.strip().lower() == "auto" else float(text)
     except ValueError:
         raise click.BadParameter(f"{text!r} is neither a number nor 'auto'") from None
-
-
-def _one_std(ctx: click.Context, param: click.Parameter, text: str | None) -> float | str | None:
-    return None if text is None else _std(text)
 
 
 def _std_by_arm(
@@ -103,27 +108,17 @@ other_assumptions = _together(
         metavar="LOW HIGH",
         help="Clip values to this range, as for conversions or capped revenue.",
     ),
-    click.option(
+    keyword(
         "--adversary",
         type=click.Choice(["huber", "strong"]),
-        default="huber",
-        show_default=True,
         help="Whether values are corrupted at random, or by someone who saw them.",
     ),
-    click.option(
-        "--delta",
-        type=float,
-        default=0.05,
-        show_default=True,
-        help="The probability of ever being wrong.",
-    ),
+    keyword("--delta", type=float, help="The probability of ever being wrong."),
 )
 
 assumption_options = _together(
-    click.option("--std", metavar="X|auto", callback=_one_std, help=_STD_HELP),
-    click.option(
-        "--contamination", type=float, default=0.0, show_default=True, help=CONTAMINATION_HELP
-    ),
+    click.option("--std", metavar="X|auto", type=_std, help=_STD_HELP),
+    keyword("--contamination", type=float, help=CONTAMINATION_HELP),
     other_assumptions,
 )
 
@@ -138,16 +133,12 @@ comparison_options = _together(
     click.option("--contamination", type=float, required=True, help=CONTAMINATION_HELP),
     other_assumptions,
     click.option("--minimize", is_flag=True, help="The lowest mean wins, as for latency."),
-    click.option(
-        "--margin", type=float, default=0.0, help="Accept an arm that is within this of the best."
-    ),
+    keyword("--margin", type=float, help="Accept an arm that is within this of the best."),
     click.option("--control", metavar="ARM", help="Show each arm's difference from this one."),
     click.option("--max-samples", type=int, help="Give up after this many rewards in all."),
-    click.option(
+    keyword(
         "--rule",
         type=click.Choice(["sequential", "paper"]),
-        default="sequential",
-        show_default=True,
         help="The elimination rule; 'paper' is the published one, uncertified.",
     ),
 )

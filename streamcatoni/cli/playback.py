@@ -49,15 +49,15 @@ def slices(batches: Iterable[Batch], sizes: Iterable[int]) -> Iterator[tuple[lis
 async def play(
     batches: Iterable[Batch], experiment: ExperimentConfig, broker: BrokerConfig | None
 ) -> LocalService:
-    """Send rows until the verdict is final or they run out, and return the finished rehearsal."""
+    """Send rows until the verdict is final or they run out, and return the finished service."""
     least = _LEAST_PER_ARM * len(experiment.arms)
     sizes = slice_sizes(least, MESSAGE_ITEMS, experiment.max_samples or math.inf)
-    async with rehearse(experiment, broker) as rehearsal:
+    async with rehearse(experiment, broker) as service:
         with watch() as show:
             for arms, values in slices(batches, sizes):
-                await rehearsal.send(arms, values)
-                show(rehearsal.snapshot.verdict)
-                if rehearsal.snapshot.done:
+                await service.send(arms, values)
+                show(service.snapshot.verdict)
+                if service.snapshot.done:
                     break
-            show(await rehearsal.conclude())
-    return rehearsal
+            show(await service.conclude())
+    return service

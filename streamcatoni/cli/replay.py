@@ -63,7 +63,8 @@ def command(
 
     from streamcatoni.cli.local_service import on_termination, run_to_end
     from streamcatoni.cli.playback import play
-    from streamcatoni.files.reader import open_rewards, skipped_note
+    from streamcatoni.files.batch import skipped_note
+    from streamcatoni.files.reader import open_rewards
     from streamcatoni.runner.config import BrokerConfig, ExperimentConfig
 
     broker = BrokerConfig(**connection) if connection else None
@@ -76,8 +77,8 @@ def command(
         batches = rewards.batches() if in_order else rewards.shuffled(seed)
         # The shuffle's long first step must not hold up a connection.
         first = next(batches)
-        rehearsal = run_to_end(play(chain([first], batches), experiment, broker))
+        service = run_to_end(play(chain([first], batches), experiment, broker))
     order = "in the file's order" if in_order else f"shuffled with seed {seed}"
-    note = f"Replayed {rehearsal.sent:,} of {rows:,} {'units' if unit else 'rows'}, {order}."
+    note = f"Replayed {service.sent:,} of {rows:,} {'units' if unit else 'rows'}, {order}."
     extra = {"rows": rows, "skipped": skipped, "seed": None if in_order else seed}
-    rehearsal.report(extra, f"{note} {skipped_note(skipped)}".strip(), as_json, plot)
+    service.report(extra, f"{note} {skipped_note(skipped)}".strip(), as_json, plot)

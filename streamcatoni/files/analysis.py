@@ -66,11 +66,11 @@ def compare(
     """The verdict of `analyze`, and the number of rows skipped."""
     request = dataclasses.replace(request, bounds=_checked_early(options).bounds)
     if request.arm is not None and request.reward is not None:
-        tally = _tally_table(data, request, dialect)
+        folded = _fold_table(data, request, dialect)
         # A table's order of rows must not show in the verdict.
-        arms = sorted(tally.buffers, key=lambda name: (isinstance(name, str), name))
+        arms = sorted(folded.buffers, key=lambda name: (isinstance(name, str), name))
     elif isinstance(data, Mapping) and request == Request(bounds=request.bounds):
-        tally = _tally_bare(data, request)
+        folded = _fold_bare(data, request)
         arms = list(data)
     else:
         raise TypeError(
@@ -78,13 +78,13 @@ def compare(
             f"its columns; got {type(data).__name__}, arm={request.arm!r} and "
             f"reward={request.reward!r}"
         )
-    verdict = Experiment.judge({arm: tally.buffers[arm] for arm in arms}, **options)
+    verdict = Experiment.judge({arm: folded.buffers[arm] for arm in arms}, **options)
     if verdict.samples > (options.get("max_samples") or verdict.samples):
         raise ValueError(f"analyze uses all {verdict.samples:,} samples; leave max_samples out")
-    if tally.skipped:
-        notes = (*verdict.warnings, skipped_note(tally.skipped))
+    if folded.skipped:
+        notes = (*verdict.warnings, skipped_note(folded.skipped))
         verdict = dataclasses.replace(verdict, warnings=notes)
-    return verdict, tally.skipped
+    return verdict, folded.skipped
 
 
 def estimate(
@@ -132,12 +132,12 @@ def summarise(
     stat = CatoniMean(**assumptions)
     is_table = request != Request() or isinstance(data, str | os.PathLike)
     request = dataclasses.replace(request, bounds=stat.bounds)
-    tally = _tally_table(data, request, dialect) if is_table else _tally_bare({"": data}, request)
-    stat.buffer = tally.buffers[""]
-    return stat, tally.skipped
+    folded = _fold_table(data, request, dialect) if is_table else _fold_bare({"": data}, request)
+    stat.buffer = folded.buffers[""]
+    return stat, folded.skipped
 
 
-def _tally_table(data: Any, request: Request, dialect: Dialect | None) -> ArmBuffers:
+def _fold_table(data: Any, request: Request, dialect: Dialect | None) -> ArmBuffers:
     """Read a file, a Dask frame or a table in memory, loading only the library that it needs."""
     if isinstance(data, str | os.PathLike):
         from streamcatoni.files.reader import open_rewards
@@ -146,25 +146,25 @@ def _tally_table(data: Any, request: Request, dialect: Dialect | None) -> ArmBuf
         with open_rewards(
             file, reward=request.reward, arm=request.arm, unit=request.unit, dialect=dialect
         ) as rewards:
-            tally = ArmBuffers.of(rewards.batches(progress=True), request.bounds)
-            return ArmBuffers(tally.buffers, rewards.skipped)
+            folded = ArmBuffers.of(rewards.batches(progress=True), request.bounds)
+            return ArmBuffers(folded.buffers, rewards.skipped)
     if _is_dask(data):
-        from streamcatoni.files.partitions import tally_partitions
+        from streamcatoni.files.partitions import fold_partitions
 
-        return tally_partitions(data, request)
-    from streamcatoni.files.frames import tally_frame
+        return fold_partitions(data, request)
+    from streamcatoni.files.frames import fold_frame
 
-    return tally_frame(data, request)
+    return fold_frame(data, request)
 
 
-def _tally_bare(rewards: Mapping[Any, Any], request: Request) -> ArmBuffers:
+def _fold_bare(rewards: Mapping[Any, Any], request: Request) -> ArmBuffers:
     if any(map(_is_dask, rewards.values())):
-        from streamcatoni.files.partitions import tally_arrays
+        from streamcatoni.files.partitions import fold_arrays
 
-        return tally_arrays(rewards, request.bounds)
-    from streamcatoni.files.frames import tally_values
+        return fold_arrays(rewards, request.bounds)
+    from streamcatoni.files.frames import fold_values
 
-    return ArmBuffers.merged([tally_values(rewards[arm], arm, request.bounds) for arm in rewards])
+    return ArmBuffers.merged([fold_values(rewards[arm], arm, request.bounds) for arm in rewards])
 
 
 def _is_dask(data: Any) -> bool:

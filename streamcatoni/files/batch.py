@@ -23,11 +23,6 @@ class Batch:
     codes: Codes
     values: Floats
 
-    def pairs(self) -> list[tuple[Any, float]]:
-        """Every (arm, reward), in order."""
-        arms = [self.names[code] for code in self.codes.tolist()]
-        return list(zip(arms, self.values.tolist(), strict=True))
-
     def by_arm(self) -> dict[Any, Floats]:
         """The rewards of each arm that has any, in order."""
         if len(self.names) == 1:

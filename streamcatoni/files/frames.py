@@ -1,4 +1,4 @@
-"""Tallies of data in memory: lists, arrays, dictionaries of columns and any narwhals frame."""
+"""Buffers of data in memory: lists, arrays, dictionaries of columns and any narwhals frame."""
 
 import math
 import reprlib
@@ -18,13 +18,13 @@ from streamcatoni.files.summary import ArmBuffers, Request
 Indices = NDArray[np.intp]
 
 
-def tally_values(values: Any, arm: Any, bounds: Pair | None) -> ArmBuffers:
+def fold_values(values: Any, arm: Any, bounds: Pair | None) -> ArmBuffers:
     """One arm's rewards, given bare. As everywhere in Python, a NaN among them is an error."""
     checked = finite_array("data" if arm == "" else f"data[{arm!r}]", values)
     return ArmBuffers.of([Batch((arm,), np.zeros(len(checked), np.int16), checked)], bounds)
 
 
-def tally_frame(frame: Any, request: Request) -> ArmBuffers:
+def fold_frame(frame: Any, request: Request) -> ArmBuffers:
     """The rows of a table. One with an empty cell is skipped and counted, as in a file."""
     rewards, *labels = _columns(frame, request)
     values = _numbers(rewards, str(request.reward))

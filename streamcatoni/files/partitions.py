@@ -1,4 +1,4 @@
-"""Tallies of Dask arrays and frames. Only buffers travel between workers, merged in a tree."""
+"""Buffers of Dask arrays and frames. Only buffers travel between workers, merged in a tree."""
 
 from collections.abc import Mapping
 from functools import partial
@@ -6,7 +6,7 @@ from typing import Any
 
 from streamcatoni.estimators.assumptions import Pair
 from streamcatoni.extras import needs
-from streamcatoni.files.frames import chosen_columns, tally_frame, tally_values
+from streamcatoni.files.frames import chosen_columns, fold_frame, fold_values
 from streamcatoni.files.summary import ArmBuffers, Request
 
 with needs("dask"):
@@ -15,11 +15,11 @@ with needs("dask"):
 _FAN_IN = 8
 
 
-def tally_arrays(rewards: Mapping[Any, Any], bounds: Pair | None) -> ArmBuffers:
+def fold_arrays(rewards: Mapping[Any, Any], bounds: Pair | None) -> ArmBuffers:
     """Each arm's rewards, given bare as a Dask array or column, or in memory."""
     leaves = []
     for arm, values in rewards.items():
-        leaf = partial(tally_values, arm=arm, bounds=bounds)
+        leaf = partial(fold_values, arm=arm, bounds=bounds)
         if not hasattr(values, "to_delayed"):
             leaves.append(delayed(leaf(values), traverse=False))
             continue
@@ -30,7 +30,7 @@ def tally_arrays(rewards: Mapping[Any, Any], bounds: Pair | None) -> ArmBuffers:
     return _merged(leaves)
 
 
-def tally_partitions(frame: Any, request: Request) -> ArmBuffers:
+def fold_partitions(frame: Any, request: Request) -> ArmBuffers:
     """The rows of a Dask frame. Only the named columns are read."""
     if not hasattr(frame, "columns"):
         raise TypeError(f"data with named columns must be a frame, got {type(frame).__name__}")
@@ -39,7 +39,7 @@ def tally_partitions(frame: Any, request: Request) -> ArmBuffers:
     if request.unit is not None:
         # This brings each unit's rows into one partition, where they can be summed.
         frame = frame.shuffle(on=columns[-1], ignore_index=True)
-    leaf = delayed(partial(tally_frame, request=request))
+    leaf = delayed(partial(fold_frame, request=request))
     return _merged([leaf(part) for part in frame.to_delayed()])
 
 
@@ -47,5 +47,5 @@ def _merged(level: list[Any]) -> ArmBuffers:
     merge = delayed(ArmBuffers.merged)
     while len(level) > 1:
         level = [merge(level[i : i + _FAN_IN]) for i in range(0, len(level), _FAN_IN)]
-    tally: ArmBuffers = level[0].compute()
-    return tally
+    folded: ArmBuffers = level[0].compute()
+    return folded

@@ -17,8 +17,6 @@ with needs("files"):
     from streamcatoni.files.tables import open_table
     from streamcatoni.files.unpack import plain_file
 
-__all__ = ["Rewards", "open_rewards", "skipped_note"]
-
 
 @contextmanager
 def _blaming(name: str) -> Iterator[None]:

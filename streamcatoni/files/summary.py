@@ -1,4 +1,4 @@
-"""All that a verdict needs of some rows: one buffer for each arm. Tallies of parts add up."""
+"""All that a verdict needs of some rows: one buffer for each arm. Those of parts add up."""
 
 from __future__ import annotations
 
@@ -41,7 +41,7 @@ class ArmBuffers:
 
     @classmethod
     def merged(cls, parts: Sequence[ArmBuffers]) -> ArmBuffers:
-        """As if one tally had seen every part's rows."""
+        """As if one fold had seen every part's rows."""
         buffers: dict[Any, Buffer] = {}
         for part in parts:
             for name, buffer in part.buffers.items():

@@ -157,7 +157,8 @@ class CsvTable(Table):
     """DuckDB parses strictly, since its lenient mode drops cells and swallows rows unannounced.
 
     What it refuses but is harmless (a title, mixed line ends, a line of spaces) is tidied away in
-    a copy, and the stream goes on from the same row.
+    a copy, and the stream goes on from the same row. Its `skip` is no help with a title: after one
+    with an open quote it gives no rows.
     """
 
     is_sheet = True

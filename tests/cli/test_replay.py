@@ -17,6 +17,7 @@ from streamcatoni.files.batch import Batch
 from streamcatoni.files.reader import open_rewards
 from streamcatoni.runner.config import BrokerConfig, ExperimentConfig
 from tests.brokers import Mosquitto, program
+from tests.files.rows import pairs
 from tests.runner.traffic import connect
 
 COLUMNS = ("--arm", "arm", "--reward", "value")
@@ -50,7 +51,7 @@ def test_it_stops_where_an_experiment_fed_row_by_row_does(replay, file):
     result = replay(file)
     experiment = Experiment(["new", "old"], std=1, contamination=0.01)
     with open_rewards(file, reward="value", arm="arm") as rewards:
-        for arm, reward in (pair for batch in rewards.shuffled(0) for pair in batch.pairs()):
+        for arm, reward in pairs(rewards.shuffled(0)):
             if not experiment.done:
                 experiment.observe(arm, reward)
     assert (result["status"], result["best"], result["certified"]) == ("winner", "new", True)

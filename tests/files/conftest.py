@@ -2,6 +2,7 @@ import pytest
 
 from streamcatoni.files.dialect import Dialect
 from streamcatoni.files.reader import open_rewards
+from tests.files.rows import pairs
 
 
 @pytest.fixture
@@ -13,6 +14,6 @@ def read(tmp_path):
         path.write_bytes(content.encode() if isinstance(content, str) else content)
         columns = {"arm": arm, "reward": reward, "unit": unit}
         with open_rewards(path, dialect=Dialect(**dialect), **columns) as rewards:
-            return [pair for batch in rewards.batches() for pair in batch.pairs()], rewards.skipped
+            return pairs(rewards.batches()), rewards.skipped
 
     return read

@@ -19,6 +19,7 @@ from streamcatoni.files import spill
 from streamcatoni.files.batch import Batch
 from streamcatoni.files.database import connect
 from streamcatoni.files.reader import open_rewards
+from tests.files.rows import pairs
 
 
 def parquet(**columns):
@@ -119,7 +120,7 @@ def test_standard_input_can_be_read_twice_and_leaves_no_file(monkeypatch, tmp_pa
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     with open_rewards("-", arm="arm", reward="value") as rewards:
         assert (rewards.arms, rewards.count, rewards.skipped) == (("007", "NA"), 2, 1)
-        assert next(rewards.batches()).pairs() == [("007", 1.25), ("NA", -2)]
+        assert pairs(rewards.batches()) == [("007", 1.25), ("NA", -2)]
         assert list(tmp_path.iterdir())
     assert not list(tmp_path.iterdir())
 
@@ -130,10 +131,7 @@ def test_a_shuffle_through_many_piles_is_a_seeded_permutation(monkeypatch, tmp_p
     path = tmp_path / "sorted.csv"
     path.write_text("arm,value\n" + "".join(f"{arm},{x}\n" for arm, x in rows))
     with open_rewards(path, arm="arm", reward="value") as rewards:
-        first, again, other = (
-            [pair for batch in rewards.shuffled(seed) for pair in batch.pairs()]
-            for seed in (1, 1, 2)
-        )
+        first, again, other = (pairs(rewards.shuffled(seed)) for seed in (1, 1, 2))
     assert first == again != other
     assert sorted(first) == rows
     assert 30 < [arm for arm, _ in first[:100]].count("a") < 70
