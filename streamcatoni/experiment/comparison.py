@@ -11,6 +11,7 @@ from streamcatoni.estimators.inference import Budget, Inference, Sign
 from streamcatoni.experiment.settings import Arm
 from streamcatoni.experiment.verdict import Difference
 from streamcatoni.maths import pair
+from streamcatoni.maths.bisection import last_holding
 from streamcatoni.maths.evidence import Evidence
 
 # With fewer forgeries than this expected in an arm, sampling error is still the larger part, and
@@ -109,12 +110,7 @@ def fraud_survived(
     low, high = max(1.03 * proved, 0.1 / max(a.sample.n, b.sample.n, 1)), most
     if low >= high or not passes(low):
         return min(proved, most)
-    if passes(high):
-        return high
-    while high > 1.03 * low:
-        middle = math.sqrt(low * high)
-        low, high = (middle, high) if passes(middle) else (low, middle)
-    return low
+    return high if passes(high) else last_holding(passes, low, high, ratio=1.03)
 
 
 def difference(arm: Inference, control: Inference, arms: int) -> Difference:
@@ -153,10 +149,7 @@ def _solo_ends(reading: Inference, level: float, trusted: bool) -> Pair:
 
 
 def _largest_gap(a: Inference, b: Inference, proved: float, beyond: float) -> float:
-    for _ in range(7):
-        gap = proved / 2 + beyond / 2
-        proved, beyond = (gap, beyond) if beats(a, b, 1, -gap) else (proved, gap)
-    return proved
+    return last_holding(lambda gap: beats(a, b, 1, -gap), proved, beyond, steps=7)
 
 
 def _opposite(sign: Sign) -> Sign:

@@ -19,6 +19,7 @@ from streamcatoni.estimators.inference import Budget, Inference
 from streamcatoni.estimators.suggest import examine, summary_of
 from streamcatoni.experiment import comparison
 from streamcatoni.experiment.forecast import Ending, Forecast, Plan
+from streamcatoni.maths.bisection import last_holding
 from streamcatoni.maths.buckets import Buckets
 from streamcatoni.maths.outliers import DISTANCES
 
@@ -296,9 +297,5 @@ def _least(
             continue
         if not holds(most, attack):
             return math.inf
-        high = most
-        while high > precision * low:
-            middle = math.sqrt(low) * math.sqrt(high)
-            low, high = (low, middle) if holds(middle, attack) else (middle, high)
-        low = high
+        low = last_holding(lambda x: holds(x, attack), most, low, ratio=precision)  # noqa: B023
     return low

@@ -12,6 +12,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from streamcatoni.checks import integer, number
+from streamcatoni.maths.bisection import last_holding
 from streamcatoni.maths.influence import influence
 
 
@@ -74,11 +75,7 @@ def least_size(works: Callable[[int], bool], fails: int) -> int | None:
 
 def largest_eta(works: Callable[[float], bool], fails: float) -> float | None:
     """The largest η below `fails` that works, for a condition with no closed form."""
-    low, high = 0.0, fails
-    for _ in range(30):
-        middle = (low + high) / 2
-        low, high = (middle, high) if works(middle) else (low, middle)
-    return low or None
+    return last_holding(works, 0.0, fails, steps=30) or None
 
 
 def rounded_down(limit: float) -> str:
