@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
-from typing import Any, Literal
+from typing import Any, Literal, TypedDict
 
 from streamcatoni.checks import number, one_of
 from streamcatoni.maths.counts import count_bound, share_of
@@ -14,6 +14,17 @@ Std = float | Literal["auto"]
 Pair = tuple[float, float]
 
 ESTIMATED_SCALE = "The standard deviation is estimated from the data, so nothing is certified."
+
+
+class AssumptionKeywords(TypedDict, total=False):
+    """The keywords of `Assumptions`, for a function that passes them on."""
+
+    std: Std | None
+    moment: Pair | None
+    bounds: Pair | None
+    contamination: float
+    adversary: Adversary
+    delta: float
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -110,3 +121,7 @@ def _pair(name: str, value: Any, form: str) -> tuple[Any, Any]:
         raise ValueError(f"{name} must be a pair {form}, got {value!r}")
     first, second = value
     return first, second
+
+
+# For signatures that must spell the keywords out, as River reads them.
+DEFAULTS = Assumptions()

@@ -1,13 +1,15 @@
 """The paper's estimate and error bound for one finished sample."""
 
 import math
+from bisect import bisect_left
 from dataclasses import dataclass
-from typing import Any, Literal
+from functools import lru_cache
+from typing import Any, Unpack
 
 import numpy as np
 
 from streamcatoni.checks import Floats, finite_array
-from streamcatoni.estimators.assumptions import Assumptions
+from streamcatoni.estimators.assumptions import AssumptionKeywords, Assumptions
 from streamcatoni.maths.radii import Infeasible, Theorem, Tuned, least_size
 from streamcatoni.maths.root import catoni_root
 
@@ -43,15 +45,7 @@ class Estimate:
 
 
 def catoni_mean(
-    values: Any,
-    *,
-    std: float | None = None,
-    moment: tuple[float, float] | None = None,
-    bounds: tuple[float, float] | None = None,
-    contamination: float = 0.0,
-    adversary: Literal["huber", "strong"] = "huber",
-    delta: float = 0.05,
-    theorem: Theorem | None = None,
+    values: Any, *, theorem: Theorem | None = None, **assumptions: Unpack[AssumptionKeywords]
 ) -> Estimate:
     """Catoni's estimate of the mean, solved on all the values, with the paper's error bound.
 
@@ -93,21 +87,14 @@ def catoni_mean(
     Bhatt, Fang, Li and Samorodnitsky (2022). Minimax M-estimation under adversarial contamination.
     ICML.
     """
-    assumed = Assumptions(
-        std=std,
-        moment=moment,
-        bounds=bounds,
-        contamination=contamination,
-        adversary=adversary,
-        delta=delta,
-    )
+    assumed = Assumptions(**assumptions)
     scale, theorem = stated_scale(assumed), chosen_theorem(theorem)
     sample = clipped(values, assumed)
     n, p = len(sample), assumed.p
     eta, level = assumed.contamination, assumed.delta
     random_count = assumed.adversary == "huber" and eta > 0
     if random_count:
-        eta, level = binomial_quantile(n, eta, level / 4) / max(n, 1), 0.75 * level
+        eta, level = _most_corrupt(n, eta, level / 4) / max(n, 1), 0.75 * level
     if n > theorem.min_samples(eta, level, p):
         bound = theorem.unchecked(n, scale, eta, level, p)
         return Estimate(catoni_root(sample, bound.alpha, p), bound.radius, n, bound.alpha, eta)
@@ -141,19 +128,13 @@ def clipped(values: Any, assumed: Assumptions) -> Floats:
     return sample if assumed.bounds is None else np.clip(sample, *assumed.bounds)
 
 
-def binomial_quantile(n: int, rate: float, beta: float) -> int:
+@lru_cache(maxsize=256)
+def _most_corrupt(n: int, rate: float, beta: float) -> int:
     """The least k with P(Binomial(n, rate) > k) ≤ β."""
-    from scipy.special import betainc, ndtri
+    # scipy.stats is slow to import, and its quantile is wrong for a β below 1e-16.
+    from scipy.special import betainc
 
-    # The Cornish-Fisher guess is seldom off by more than one, and the exact tail corrects it.
-    z = -float(ndtri(beta))
-    guess = n * rate + z * math.sqrt(n * rate * (1 - rate)) + (z * z - 1) * (1 - 2 * rate) / 6
-    k = min(max(round(guess), 0), n)
-    while k < n and betainc(k + 1.0, float(n - k), rate) > beta:
-        k += 1
-    while k > 0 and betainc(float(k), n - k + 1.0, rate) <= beta:
-        k -= 1
-    return k
+    return bisect_left(range(n), True, key=lambda k: betainc(k + 1, n - k, rate) <= beta)
 
 
 def _huber_refusal(n: int, theorem: Theorem, assumed: Assumptions) -> Infeasible:
@@ -168,7 +149,7 @@ def _huber_refusal(n: int, theorem: Theorem, assumed: Assumptions) -> Infeasible
         return math.ceil(most * size) - 1
 
     def works(size: int) -> bool:
-        return binomial_quantile(size, rate, beta) <= allowed(size)
+        return _most_corrupt(size, rate, beta) <= allowed(size)
 
     k = allowed(n)
     most = float(betaincinv(k + 1, n - k, beta)) if k >= 0 else None

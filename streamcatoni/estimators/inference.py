@@ -97,16 +97,10 @@ class Inference:
             bet = RangeBet(*self.assumptions.bounds, paired=self.budget.paired)
         else:
             bet = MomentBet(self.scale, self.assumptions.p)
+        rest = self.assumptions, self.budget, self.k, self.scale
         return {
-            1: Side(self.sample, bet, self.assumptions, self.budget, self.k, self.scale),
-            -1: Side(
-                self.sample.negated(),
-                bet.negated(),
-                self.assumptions,
-                self.budget,
-                self.k,
-                self.scale,
-            ),
+            1: Side(self.sample, bet, *rest),
+            -1: Side(self.sample.negated(), bet.negated(), *rest),
         }
 
     def side(self, sign: Sign) -> Side | None:

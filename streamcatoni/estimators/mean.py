@@ -12,7 +12,14 @@ import msgspec
 from river.stats.base import Univariate
 
 from streamcatoni.checks import finite_array, number
-from streamcatoni.estimators.assumptions import ESTIMATED_SCALE, Adversary, Assumptions, Pair, Std
+from streamcatoni.estimators.assumptions import (
+    DEFAULTS,
+    ESTIMATED_SCALE,
+    Adversary,
+    Assumptions,
+    Pair,
+    Std,
+)
 from streamcatoni.estimators.buffer import Buffer, StoredBuffer
 from streamcatoni.estimators.inference import Inference
 from streamcatoni.estimators.running_root import RunningRoot
@@ -79,9 +86,9 @@ class CatoniMean(Univariate[float]):
         std: Std | None = None,
         moment: Pair | None = None,
         bounds: Pair | None = None,
-        contamination: float = 0.0,
-        adversary: Adversary = "huber",
-        delta: float = 0.05,
+        contamination: float = DEFAULTS.contamination,
+        adversary: Adversary = DEFAULTS.adversary,
+        delta: float = DEFAULTS.delta,
     ) -> None:
         assumptions = Assumptions(
             std=std,
@@ -155,12 +162,12 @@ class CatoniMean(Univariate[float]):
         if len(self._recent) == 1:
             # A pipeline reads after every update, so this is worth its own path.
             self._buffer.add(self._recent.pop())
-            return self._tracker.get(self._buffer)
-        return self._tracker.get(self.buffer)
+            return self._root.get(self._buffer)
+        return self._root.get(self.buffer)
 
     def interval(self) -> Pair:
         """(lower, upper) for the clean mean. As wide as can be while `contradicted`."""
-        lower, upper = self._reading().interval
+        lower, upper = self._inference().interval
         estimate = self.get()
         return min(lower, estimate), max(upper, estimate)
 
@@ -169,12 +176,12 @@ class CatoniMean(Univariate[float]):
 
         The lower end counts values too far out to be clean. The upper is what was assumed.
         """
-        return self._reading().contamination_interval
+        return self._inference().contamination_interval
 
     @property
     def contradicted(self) -> bool:
         """Whether the values so far refute the assumptions."""
-        return self._reading().contradicted
+        return self._inference().contradicted
 
     @property
     def certified(self) -> bool:
@@ -186,7 +193,7 @@ class CatoniMean(Univariate[float]):
         """What a reader of the interval should know, in plain sentences."""
         if not (self.std or self.assumptions.scale):
             return ()
-        clauses = filter(None, (self._reading().warning, self.buffer.clipping_warning))
+        clauses = filter(None, (self._inference().warning, self.buffer.clipping_warning))
         found = tuple(f"{clause[0].upper()}{clause[1:]}." for clause in clauses)
         return (ESTIMATED_SCALE, *found) if self.std == "auto" else found
 
@@ -222,7 +229,7 @@ class CatoniMean(Univariate[float]):
         stored = _FORMAT.unpack(data)
         assumptions = Assumptions(**stored.assumptions)
         stat = cls._assembled(assumptions, Buffer.restored(stored.buffer, assumptions.bounds))
-        stat._tracker = RunningRoot(assumptions, stat.n, stored.estimate)
+        stat._root = RunningRoot(assumptions, stat.n, stored.estimate)
         return stat
 
     def __reduce__(self) -> tuple[Callable[[bytes], Self], tuple[bytes]]:
@@ -230,7 +237,7 @@ class CatoniMean(Univariate[float]):
 
     def __copy__(self) -> Self:
         stat = self._assembled(self.assumptions, self.buffer.copy())
-        stat._tracker = RunningRoot(self.assumptions, self._tracker.n, self._tracker.value)
+        stat._root = RunningRoot(self.assumptions, self._root.n, self._root.value)
         return stat
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
@@ -243,13 +250,9 @@ class CatoniMean(Univariate[float]):
         return stat
 
     def _adopt(self, assumptions: Assumptions, buffer: Buffer) -> None:
-        self.assumptions, self._buffer, self._tracker = (
-            assumptions,
-            buffer,
-            RunningRoot(assumptions),
-        )
+        self.assumptions, self._buffer, self._root = assumptions, buffer, RunningRoot(assumptions)
         self._recent: list[float] = []
         self._most_recent = 8
 
-    def _reading(self) -> Inference:
+    def _inference(self) -> Inference:
         return Inference(self.buffer.view(), self.assumptions)

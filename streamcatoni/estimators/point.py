@@ -4,7 +4,6 @@ It works on plain lists, because a pipeline asks for it on thousands of small gr
 """
 
 import math
-from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -12,7 +11,7 @@ from streamcatoni.estimators.assumptions import Assumptions
 from streamcatoni.maths.influence import influence
 from streamcatoni.maths.radii import tuned_parameters
 from streamcatoni.maths.root import middle_pair, midpoint, sorted_root
-from streamcatoni.maths.scale import Spread, beyond
+from streamcatoni.maths.scale import Spread, between, beyond
 
 
 class Fit(NamedTuple):
@@ -69,11 +68,10 @@ def _without_scale(values: Sequence[float], counts: Sequence[float], median: flo
     spread = Spread(values, counts, median)
     if spread.count < 2:
         return Fit(median)
-    suspects = max(10 + 0.06 * spread.count, 10 + 2 * k)
-    reach = 10 * spread.reach(min(suspects, max(spread.count / 2, 1.5)))[0]
-    left, right = bisect_left(values, median - reach), bisect_right(values, median + reach)
-    if right - left < len(values):
-        values, counts = values[left:right], counts[left:right]
+    reach = 10 * spread.reach(spread.suspects(k))[0]
+    kept = between(values, median - reach, median + reach)
+    if kept.stop - kept.start < len(values):
+        values, counts = values[kept], counts[kept]
         spread = Spread(values, counts, median)
         if spread.count < 2:
             return Fit(median)

@@ -94,10 +94,10 @@ class RunningRoot:
             sample = buffer.view(n)
             values, counts = sample.means.tolist(), sample.counts.tolist()
 
-        def reading() -> Inference:
+        def inference() -> Inference:
             return Inference(buffer.view(n), assumptions)
 
-        fit = locate(values, counts, assumptions, lambda: reading().surely_forged)
+        fit = locate(values, counts, assumptions, lambda: inference().surely_forged)
         psi = influence(assumptions.p)
         self.n = self._solved = n
         self._psi, self._alpha, self._reach = psi.scalar, fit.alpha, fit.reach
@@ -123,5 +123,5 @@ class RunningRoot:
             below, above = (bisect(values, fit.centre + t * scale) for t in (-3, 3))
             pull = abs(sum(counts[:below]) - sum(counts[above:])) * psi.A / fit.alpha
             if pull > 2 * scale * n ** (1 / psi.p):
-                lower, upper = reading().interval
+                lower, upper = inference().interval
                 self._start = min(max(fit.centre, lower), upper)

@@ -1,4 +1,4 @@
-"""What two arms' readings say of each other."""
+"""What two arms' samples say of each other."""
 
 from __future__ import annotations
 
@@ -24,21 +24,19 @@ def oriented(ends: Pair, sign: Sign) -> Pair:
     return ends if sign == 1 else (-ends[1], -ends[0])
 
 
-def with_borrowed_scales(
-    readings: Mapping[Arm, Inference], known: float = 0.0
-) -> dict[Arm, Inference]:
+def with_borrowed_scales(arms: Mapping[Arm, Inference], known: float = 0.0) -> dict[Arm, Inference]:
     """An arm whose rewards have hardly varied yet takes the largest of the others' scales."""
-    largest = max([known, *(reading.scale or 0.0 for reading in readings.values())])
+    largest = max([known, *(arm.scale or 0.0 for arm in arms.values())])
     return {
-        arm: Inference(r.sample, r.assumptions, r.budget, largest)
-        if r.scale is None and largest and _nearly_constant(r)
-        else r
-        for arm, r in readings.items()
+        name: Inference(arm.sample, arm.assumptions, arm.budget, largest)
+        if arm.scale is None and largest and _nearly_constant(arm)
+        else arm
+        for name, arm in arms.items()
     }
 
 
-def _nearly_constant(reading: Inference) -> bool:
-    return bool(len(reading.sample) and 2 * reading.sample.counts.max() > reading.sample.n)
+def _nearly_constant(arm: Inference) -> bool:
+    return bool(len(arm.sample) and 2 * arm.sample.counts.max() > arm.sample.n)
 
 
 def beats(a: Inference, b: Inference, sign: Sign, margin: float = 0.0) -> bool:
@@ -68,23 +66,23 @@ def inseparable(a: Inference, b: Inference, margin: float) -> bool:
     return True
 
 
-def _hidden_forgery_ends(reading: Inference) -> tuple[Pair, Pair]:
+def _hidden_forgery_ends(arm: Inference) -> tuple[Pair, Pair]:
     """The interval as it is, and as it would be with no sampling error."""
-    lower, upper = reading.side(1), reading.side(-1)
+    lower, upper = arm.side(1), arm.side(-1)
     if lower is None or upper is None:
         return (-math.inf, math.inf), (-math.inf, math.inf)
-    sample = reading.sample.trimmed(lower.forged[0], upper.forged[0])
-    strong = reading.assumptions.adversary == "strong"
+    sample = arm.sample.trimmed(lower.forged[0], upper.forged[0])
+    strong = arm.assumptions.adversary == "strong"
 
     def ends(k: int, level: float) -> Pair:
         low = Evidence(sample, lower.evidence.bet, k, strong).lower_end(level, 1e-2)
         high = Evidence(sample.negated(), upper.evidence.bet, k, strong).lower_end(level, 1e-2)
         return low, -high
 
-    expected = math.floor(reading.assumptions.contamination * sample.n)
-    now, limit = ends(reading.k, reading.budget.end), ends(expected, 1.0)
+    expected = math.floor(arm.assumptions.contamination * sample.n)
+    now, limit = ends(arm.k, arm.budget.end), ends(expected, 1.0)
     # Near-constant rewards leave nothing to strike out, and a test of them would never end.
-    least = reading.assumptions.contamination * (reading.scale or 0.0)
+    least = arm.assumptions.contamination * (arm.scale or 0.0)
     pad = max(0.0, least - (limit[1] - limit[0]) / 2)
     return (now[0] - pad, now[1] + pad), (limit[0] - pad, limit[1] + pad)
 
@@ -99,12 +97,12 @@ def fraud_survived(
     """
 
     def passes(rate: float) -> bool:
-        readings = []
+        both = []
         for r in (a, b):
             assumed = dataclasses.replace(r.assumptions, contamination=rate)
             budget = Budget.for_pairs(assumed, assumed.delta, arms)
-            readings.append(Inference(r.sample, assumed, budget, r.scale))
-        return beats(readings[0], readings[1], sign, margin)
+            both.append(Inference(r.sample, assumed, budget, r.scale))
+        return beats(both[0], both[1], sign, margin)
 
     # A test that has only just passed, as most have, is settled by the first try.
     low, high = max(1.03 * proved, 0.1 / max(a.sample.n, b.sample.n, 1)), most
@@ -141,10 +139,10 @@ def difference(arm: Inference, control: Inference, arms: int) -> Difference:
     return Difference(estimate, lower, upper, relative, min(ratios), max(ratios))
 
 
-def _solo_ends(reading: Inference, level: float, trusted: bool) -> Pair:
-    lower, upper = reading.side(1), reading.side(-1)
+def _solo_ends(arm: Inference, level: float, trusted: bool) -> Pair:
+    lower, upper = arm.side(1), arm.side(-1)
     if lower is None or upper is None or not trusted:
-        return reading.assumptions.bounds or (-math.inf, math.inf)
+        return arm.assumptions.bounds or (-math.inf, math.inf)
     return lower.evidence.lower_end(level, 1e-3), -upper.evidence.lower_end(level, 1e-3)
 
 

@@ -24,6 +24,10 @@ class Spread:
         self._values, self._counts, self._centre = values, counts, centre
         self.count = beyond(values, counts, centre, 0.0)
 
+    def suspects(self, forged: float) -> float:
+        """How many of the farthest points should not set a scale, if `forged` may be corrupt."""
+        return min(10 + max(0.06 * self.count, 2 * forged), max(self.count / 2, 1.5))
+
     def reach(self, z: float) -> tuple[float, float]:
         """The τ with Σ min(d²/τ², 1) = z, and the number of points beyond it. Needs 0 < z < count.
 
@@ -57,8 +61,13 @@ class Spread:
 
 def beyond(values: Sequence[float], counts: Sequence[float], centre: float, reach: float) -> float:
     """How many of the ascending values are more than `reach` from `centre`."""
-    left, right = bisect_left(values, centre - reach), bisect_right(values, centre + reach)
-    return sum(counts[:left]) + sum(counts[right:])
+    near = between(values, centre - reach, centre + reach)
+    return sum(counts[: near.start]) + sum(counts[near.stop :])
+
+
+def between(values: Sequence[float], low: float, high: float) -> slice:
+    """The rows of ascending values from `low` to `high`."""
+    return slice(bisect_left(values, low), bisect_right(values, high))
 
 
 def estimated_scale(sample: Buckets, k: int) -> float | None:

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy import optimize, stats
 
 from streamcatoni import catoni_mean
-from streamcatoni.estimators.batch import binomial_quantile
+from streamcatoni.estimators.batch import _most_corrupt
 from streamcatoni.published import Infeasible, Theorem31, Theorem41, Tuned, influence
 from streamcatoni.simulate import Huber, Lognormal, Pareto, RemoveTail, TwoPoint, sample
 
@@ -94,6 +94,6 @@ def test_bad_input(values, options, message):
 
 @given(st.integers(1, 10**8), st.floats(1e-9, 0.499), st.floats(1e-9, 0.25))
 def test_the_binomial_quantile_is_the_least_count_with_a_small_tail(n, rate, beta):
-    k = binomial_quantile(n, rate, beta)
+    k = _most_corrupt(n, rate, beta)
     assert stats.binom.sf(k, n, rate) <= beta * (1 + 1e-9)
     assert stats.binom.sf(k - 1, n, rate) > beta * (1 - 1e-9)
