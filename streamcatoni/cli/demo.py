@@ -50,7 +50,7 @@ async def _demo(
     import asyncio
 
     from streamcatoni.cli import shop
-    from streamcatoni.cli.local_service import rehearse
+    from streamcatoni.cli.local_service import start_service
     from streamcatoni.reports.terminal import watch
     from streamcatoni.runner.config import WebConfig
 
@@ -58,23 +58,23 @@ async def _demo(
         from streamcatoni.reports.web import serve
 
     async with AsyncExitStack() as stack:
-        rehearsal = await stack.enter_async_context(rehearse(shop.EXPERIMENT))
+        service = await stack.enter_async_context(start_service(shop.EXPERIMENT))
         means = {arm: law.mean for arm, law in shop.REVENUE.items()}
         _say(
             "Three checkouts have lognormal revenue. The test is not told their means:\n"
             f"  {', '.join(f'{arm} {mean:g}' for arm, mean in means.items())}\n"
             f"A fraudster forges {shop.FRAUD_RATE:.0%} of the orders on {shop.FORGED_ARM}, at "
             f"{shop.FORGED_VALUE:,} each.\n"
-            f"Every order goes over MQTT, through {rehearsal.runner.config.broker.url}."
+            f"Every order goes over MQTT, through {service.runner.config.broker.url}."
         )
         if port is not None:
-            url = await stack.enter_async_context(serve(rehearsal.runner, WebConfig(port=port)))
+            url = await stack.enter_async_context(serve(service.runner, WebConfig(port=port)))
             _say(f"Live page: {url}")
         with watch(axis=(0, 25)) as show:
-            await shop.trade(rehearsal, seed, speed, show)
+            await shop.trade(service, seed, speed, show)
         best = max(means, key=means.__getitem__)
         truth = f"In truth {best!r} is the best, and {shop.FORGED_ARM!r} the worst."
-        rehearsal.report({"true_means": means, "seed": seed}, truth, as_json, plot)
+        service.report({"true_means": means, "seed": seed}, truth, as_json, plot)
         if port is not None:
             _say(f"\nThe page stays up at {url} until you press Ctrl-C.")
             # The demo is over, so being stopped now is its normal end.

@@ -86,7 +86,7 @@ class LocalService:
 
 
 @asynccontextmanager
-async def rehearse(
+async def start_service(
     experiment: ExperimentConfig, broker: BrokerConfig | None = None
 ) -> AsyncIterator[LocalService]:
     """Run an experiment on topics of its own, and leave nothing on disk or in the broker.
@@ -102,6 +102,9 @@ async def rehearse(
         runner = await stack.enter_async_context(Runner(config, temporary=True))
         client = await stack.enter_async_context(Client(broker, experiment.name))
         yield LocalService(runner, client)
+
+
+rehearse = start_service
 
 
 @contextmanager

@@ -33,17 +33,17 @@ def crowds() -> Iterator[int]:
 
 
 async def trade(
-    rehearsal: LocalService, seed: int, speed: float, show: Callable[[Verdict], None]
+    service: LocalService, seed: int, speed: float, show: Callable[[Verdict], None]
 ) -> None:
     """Send shoppers to the arms that the runner's state names, until its verdict is final."""
     revenue = streams(REVENUE, {FORGED_ARM: Huber(FRAUD_RATE, FORGED_VALUE)}, seed)
     clock = asyncio.get_running_loop().time
     start = clock()
     for tick, crowd in enumerate(crowds(), start=1):
-        shoppers = range(rehearsal.sent, rehearsal.sent + crowd)
-        arms = [rehearsal.client.assign(f"shopper-{seed}-{shopper}") for shopper in shoppers]
-        await rehearsal.send(arms, np.array([revenue[arm].one() for arm in arms]))
-        show(rehearsal.snapshot.verdict)
-        if rehearsal.snapshot.done:
+        shoppers = range(service.sent, service.sent + crowd)
+        arms = [service.client.assign(f"shopper-{seed}-{shopper}") for shopper in shoppers]
+        await service.send(arms, np.array([revenue[arm].one() for arm in arms]))
+        show(service.snapshot.verdict)
+        if service.snapshot.done:
             return
         await asyncio.sleep(start + tick * TICK_SECONDS / speed - clock())

@@ -54,11 +54,11 @@ def command(config: Path, only: str | None, plot: Path | None, as_json: bool) ->
 
 
 def _describe(snapshot: Snapshot | None) -> str:
-    from streamcatoni.reports.counts import tally
+    from streamcatoni.reports.counts import labelled_counts
 
     if snapshot is None:
         return "Not started: the runner takes it up when it next starts."
-    counts = ", ".join(f"{count:,} {label}" for label, count in tally(snapshot).items())
+    counts = ", ".join(f"{count:,} {label}" for label, count in labelled_counts(snapshot).items())
     lines = [str(snapshot.verdict), f"Items: {counts}."]
     if reasons := snapshot.counts.reasons:
         lines.append(f"Rejected for: {', '.join(f'{why} {n:,}' for why, n in reasons.items())}.")

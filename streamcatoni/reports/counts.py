@@ -6,7 +6,7 @@ _ALWAYS = ("accepted", "duplicates", "rejected", "missing")
 _WINDOWS = ("open_windows", "empty_windows", "late", "early", "unmatched", "conflicts")
 
 
-def tally(snapshot: Snapshot) -> dict[str, int]:
+def labelled_counts(snapshot: Snapshot) -> dict[str, int]:
     """The counts by label. Those about windows are left out of an experiment that has none."""
     names = _ALWAYS if snapshot.window is None else _ALWAYS + _WINDOWS
     return {name.replace("_", " "): getattr(snapshot.counts, name) for name in names}

@@ -3,10 +3,17 @@
 from collections.abc import Sequence
 from typing import Any
 
-from streamcatoni.experiment.settings import Arm
 from streamcatoni.experiment.table import percent, printable, rows
-from streamcatoni.reports.counts import tally
-from streamcatoni.reports.scene import COLOURS, colours, limits, place, plain_pick_note, shown
+from streamcatoni.reports.counts import labelled_counts
+from streamcatoni.reports.scene import (
+    COLOURS,
+    colours,
+    limits,
+    place,
+    plain_pick_note,
+    shown,
+    while_sampled,
+)
 from streamcatoni.runner.wire.snapshot import Point, Snapshot
 
 MOST_ROWS = 50
@@ -32,7 +39,7 @@ def summary(snapshot: Snapshot) -> dict[str, Any]:
         "minimize": verdict.minimize,
         "warnings": verdict.warnings,
         "samples": verdict.samples,
-        "counts": tally(snapshot),
+        "counts": labelled_counts(snapshot),
         "reasons": snapshot.counts.reasons,
         "updated": snapshot.updated,
     }
@@ -53,7 +60,10 @@ def detail(snapshot: Snapshot, history: Sequence[Point]) -> dict[str, Any]:
 def _table(snapshot: Snapshot) -> list[dict[str, Any]]:
     verdict = snapshot.verdict
     cells = dict(zip(verdict.arms, rows(verdict)[1:], strict=True))
-    arms, palette = {a: verdict.arms[a] for a in shown(verdict, MOST_ROWS)}, colours(verdict)
+    arms, palette = (
+        {a: verdict.arms[a] for a in shown(verdict, MOST_ROWS)},
+        colours(verdict),
+    )
     axis = limits([x for a in arms.values() if a.n for x in (a.lower, a.estimate, a.upper)], 0.04)
     table = []
     for name, arm in arms.items():
@@ -82,7 +92,7 @@ def _table(snapshot: Snapshot) -> list[dict[str, Any]]:
 def _chart(snapshot: Snapshot, history: Sequence[Point]) -> dict[str, Any]:
     verdict = snapshot.verdict
     palette = colours(verdict)
-    tracks = {a: _track(a, snapshot, history) for a in shown(verdict, len(COLOURS))}
+    tracks = {a: while_sampled(a, verdict, history) for a in shown(verdict, len(COLOURS))}
     # The first intervals are far wider than the rest, and would flatten them.
     settled = [
         point.arms[str(name)]
@@ -107,14 +117,3 @@ def _chart(snapshot: Snapshot, history: Sequence[Point]) -> dict[str, Any]:
             }
         )
     return {"series": series, "range": [low, high]}
-
-
-def _track(name: Arm, snapshot: Snapshot, history: Sequence[Point]) -> list[Point]:
-    """The points at which an arm had samples, up to its elimination."""
-    end, track = snapshot.verdict.arms[name].eliminated_at, []
-    for point in history:
-        if point.arms[str(name)].n:
-            track.append(point)
-        if end is not None and point.samples >= end:
-            break
-    return track

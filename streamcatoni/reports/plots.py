@@ -3,10 +3,12 @@
 import math
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from streamcatoni.estimators.mean import CatoniMean
+from streamcatoni.experiment.verdict import Verdict
 from streamcatoni.extras import needs
-from streamcatoni.reports.scene import COLOURS, colours, limits, ranked
+from streamcatoni.reports.scene import COLOURS, colours, limits, ranked, while_sampled
 
 with needs("plot"):
     from matplotlib.axes import Axes
@@ -15,15 +17,12 @@ with needs("plot"):
     from matplotlib.lines import Line2D
     from matplotlib.ticker import StrMethodFormatter
 
-if TYPE_CHECKING:
-    from streamcatoni.estimators.mean import CatoniMean
-    from streamcatoni.experiment.verdict import Verdict
-
 _MOST_ROWS = 40
+_NO_VERDICTS = "verdicts must hold at least one verdict, got none"
 _PLAIN = {"color": "black", "marker": "x", "linestyle": "none"}
 
 
-def plot_history(verdicts: "Sequence[Verdict]", ax: Axes | None = None) -> Axes:
+def plot_history(verdicts: Sequence[Verdict], ax: Axes | None = None) -> Axes:
     """Draw each arm's estimate and interval against the number of samples.
 
     An arm's band ends where it is eliminated, with a cross.
@@ -36,16 +35,12 @@ def plot_history(verdicts: "Sequence[Verdict]", ax: Axes | None = None) -> Axes:
         Where to draw. By default a new pyplot figure.
     """
     if not verdicts:
-        raise ValueError("verdicts must hold at least one verdict, got none")
+        raise ValueError(_NO_VERDICTS)
     ax = ax or _new_axes()
     last = verdicts[-1]
     arms = ranked(last)[: len(COLOURS)]
-    tracks = {arm: [(v.samples, v.arms[arm]) for v in verdicts if v.arms[arm].n] for arm in arms}
+    tracks = {a: [(v.samples, v.arms[a]) for v in while_sampled(a, last, verdicts)] for a in arms}
     ends = {arm: last.arms[arm].eliminated_at for arm in arms}
-    for arm, end in ends.items():
-        if end is not None:
-            after = [i for i, (samples, _) in enumerate(tracks[arm]) if samples >= end]
-            tracks[arm] = tracks[arm][: after[0] + 1 if after else None]
     # Early intervals are far wider than late ones, so the late ones set the view.
     late = [summary for track in tracks.values() for _, summary in track[-len(track) // 3 :]]
     low, high = limits([x for s in late for x in (s.lower, s.estimate, s.upper)], pad=0.4)
@@ -72,7 +67,7 @@ def plot_history(verdicts: "Sequence[Verdict]", ax: Axes | None = None) -> Axes:
     return ax
 
 
-def plot_comparison(verdict: "Verdict", ax: Axes | None = None) -> Axes:
+def plot_comparison(verdict: Verdict, ax: Axes | None = None) -> Axes:
     """Draw each arm's interval and estimate, best first, with the plain mean beside them.
 
     Parameters
@@ -100,7 +95,7 @@ def plot_comparison(verdict: "Verdict", ax: Axes | None = None) -> Axes:
     return ax
 
 
-def save_plot(path: str | Path, verdicts: "Verdict | Sequence[Verdict]") -> None:
+def save_plot(path: str | Path, verdicts: Verdict | Sequence[Verdict]) -> None:
     """Save the comparison of one verdict, or a history beside its last verdict's comparison.
 
     The suffix of `path` gives the format, such as .png, .svg or .pdf. No display is needed.
@@ -108,7 +103,7 @@ def save_plot(path: str | Path, verdicts: "Verdict | Sequence[Verdict]") -> None
     check_destination(Path(path))
     history = list(verdicts) if isinstance(verdicts, Sequence) else [verdicts]
     if not history:
-        raise ValueError("verdicts must hold at least one verdict, got none")
+        raise ValueError(_NO_VERDICTS)
     height = 1.7 + 0.5 * min(len(history[-1].arms), _MOST_ROWS)
     if len(history) == 1:
         figure = Figure(figsize=(7.5, height), layout="constrained")
@@ -121,7 +116,7 @@ def save_plot(path: str | Path, verdicts: "Verdict | Sequence[Verdict]") -> None
     figure.savefig(path, dpi=150)
 
 
-def save_estimate(path: Path, stat: "CatoniMean", name: str) -> None:
+def save_estimate(path: Path, stat: CatoniMean, name: str) -> None:
     """Save one estimator's interval and estimate, with the plain mean beside them."""
     figure = Figure(figsize=(7.5, 2.2), layout="constrained")
     ax = figure.subplots()

@@ -1,14 +1,14 @@
 """What every picture of a verdict agrees on: the arms' order and colours, and the axis."""
 
-from __future__ import annotations
-
 import math
-from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from collections.abc import Iterable, Sequence
+from typing import TypeVar
 
-if TYPE_CHECKING:
-    from streamcatoni.experiment.settings import Arm
-    from streamcatoni.experiment.verdict import Verdict
+from streamcatoni.experiment.settings import Arm
+from streamcatoni.experiment.verdict import Verdict
+from streamcatoni.runner.wire.snapshot import Point
+
+Moment = TypeVar("Moment", bound=Verdict | Point)
 
 COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#8C564B", "#666666")
 """After Okabe and Ito's, which colour-blind readers can tell apart."""
@@ -32,6 +32,13 @@ def colours(verdict: Verdict) -> dict[Arm, str]:
     """An arm keeps its colour as ranks change, unless there are too few to go round."""
     arms = verdict.arms if len(verdict.arms) <= len(COLOURS) else ranked(verdict)
     return {arm: COLOURS[i % len(COLOURS)] for i, arm in enumerate(arms)}
+
+
+def while_sampled(arm: Arm, last: Verdict, history: Sequence[Moment]) -> list[Moment]:
+    """The moments at which an arm had samples, up to its elimination."""
+    end = last.arms[arm].eliminated_at or math.inf
+    count = 1 + sum(moment.samples < end for moment in history)
+    return [moment for moment in history[:count] if moment.arms[arm].n]  # type: ignore[index]
 
 
 def limits(values: Iterable[float], pad: float) -> Limits:

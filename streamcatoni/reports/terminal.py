@@ -1,7 +1,5 @@
 """A running experiment on standard error: bars that narrow on a terminal, plain lines elsewhere."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager

@@ -1,7 +1,5 @@
 """The read-only HTTP side of a runner: the live page, the verdicts, health and metrics."""
 
-from __future__ import annotations
-
 import asyncio
 import base64
 import hashlib
@@ -11,7 +9,7 @@ import re
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from importlib.resources import files
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import msgspec
 
@@ -19,16 +17,14 @@ from streamcatoni.checks import listing
 from streamcatoni.extras import needs
 from streamcatoni.reports import page
 from streamcatoni.reports.metrics import RunnerMetrics
+from streamcatoni.runner.config import WebConfig
+from streamcatoni.runner.runner import Runner
+from streamcatoni.runner.wire.snapshot import Snapshot
 
 with needs("web"):
     from aiohttp import web
 
     _PLOTLY = files("plotly") / "package_data" / "plotly.min.js"
-
-if TYPE_CHECKING:
-    from streamcatoni.runner.config import WebConfig
-    from streamcatoni.runner.runner import Runner
-    from streamcatoni.runner.wire.snapshot import Snapshot
 
 Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
 
