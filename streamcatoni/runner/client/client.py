@@ -4,7 +4,6 @@ import asyncio
 import logging
 import numbers
 import reprlib
-import secrets
 import time
 from collections.abc import Iterable
 from contextlib import suppress
@@ -14,20 +13,16 @@ from typing import Annotated, Any, Self
 import msgspec
 
 from streamcatoni.checks import finite_array, integer, listing, number
+from streamcatoni.runner.client.connection import Connection
 from streamcatoni.runner.client.outbox import MESSAGE_ITEMS, Outbox
 from streamcatoni.runner.config import BrokerConfig
-from streamcatoni.runner.transport.backoff import backoff
-from streamcatoni.runner.transport.link import BrokerRefused, Dialer, Link
+from streamcatoni.runner.transport.link import BrokerRefused
 from streamcatoni.runner.wire import assignment
 from streamcatoni.runner.wire import items as wire
-from streamcatoni.runner.wire.items import Item, Kind, Message
-from streamcatoni.runner.wire.topics import Topics, check_level
+from streamcatoni.runner.wire.items import Item, Kind
+from streamcatoni.runner.wire.topics import check_level
 
 Name = str | int
-LINGER = 0.02
-"""Seconds that an item waits for others to share its message."""
-_IN_FLIGHT = 10
-
 log = logging.getLogger("streamcatoni.runner")
 
 
@@ -67,8 +62,6 @@ class Client:
         Whether the verdict is final.
     state
         The runner's last published state, or None before the first.
-    connected
-        Whether the broker is reachable.
 
     """
 
@@ -88,18 +81,17 @@ class Client:
         self.max_buffered = integer("max_buffered", max_buffered, at_least=1)
         self.timeout = number("timeout", timeout, at_least=0)
         self.active = tuple(_name("arm", arm) for arm in (() if arms is None else arms))
-        self.done = self.connected = False
+        self.done = False
         self.state: dict[str, Any] | None = None
         self._arms = dict.fromkeys(self.active)
         self._windowed: bool | None = None
-        self._dialer = Dialer(self.broker)
-        self._topics = Topics(self.broker.prefix, experiment)
         self._outbox = Outbox()
-        self._link: Link | None = None
-        self._task: asyncio.Task[None] | None = None
-        self._linger: asyncio.TimerHandle | None = None
-        self._news = asyncio.Event()
-        self._problem: ConnectionError | None = None
+        self._connection = Connection(self.broker, experiment, self._outbox, self._follow)
+
+    @property
+    def connected(self) -> bool:
+        """Whether the broker is reachable."""
+        return self._connection.link is not None
 
     @property
     def buffered(self) -> int:
@@ -168,41 +160,38 @@ class Client:
             part = slice(start, start + size)
             await asyncio.sleep(0)
             while self.buffered + len(rewards[part]) > self.max_buffered:
-                await self._changed()
+                await self._connection.changed()
             items = map(Item, arm_of[part], rewards[part].tolist(), unit_of[part], repeat(ts))
             self._add("rewards", list(items))
 
     async def flush(self) -> None:
         """Wait until the runner has committed all that has been reported so far."""
         target = self._outbox.added
-        self._send()
+        self._connection.send()
         while self._outbox.acknowledged < target:
-            await self._changed()
+            await self._connection.changed()
 
     async def __aenter__(self) -> Self:
-        if self._task is not None:
-            raise RuntimeError("a Client is entered once; build another")
-        # Drawn here, so that the workers of a server that forks after import each get their own.
-        self._outbox.producer = f"p{secrets.token_hex(8)}"
-        self._task = asyncio.create_task(self._keep_connected())
+        connection = self._connection
+        connection.start()
         try:
             with suppress(TimeoutError):
                 async with asyncio.timeout(self.timeout) as wait:
-                    while self.state is None and not (self._problem and self.active):
-                        if isinstance(self._problem, BrokerRefused):
+                    while self.state is None and not (connection.problem and self.active):
+                        if isinstance(connection.problem, BrokerRefused):
                             break
                         if self.connected and self.active:
                             # A retained state follows the subscription at once, or there is none.
                             soon = asyncio.get_running_loop().time() + 1
                             wait.reschedule(min(soon, wait.when() or soon))
-                        await self._changed()
-            if isinstance(self._problem, BrokerRefused) or not self.active:
-                raise self._problem or ConnectionError(
-                    f"no state on {self._topics.of('state')!r} at {self.broker.url}: start the "
-                    "runner, or pass arms= to begin without it"
+                        await self._connection.changed()
+            if isinstance(connection.problem, BrokerRefused) or not self.active:
+                raise connection.problem or ConnectionError(
+                    f"no state on {connection.topics.of('state')!r} at {self.broker.url}: start "
+                    "the runner, or pass arms= to begin without it"
                 )
         except BaseException:
-            await self._close()
+            await self._connection.close()
             raise
         return self
 
@@ -211,10 +200,10 @@ class Client:
             with suppress(TimeoutError):
                 async with asyncio.timeout(self.timeout):
                     await self.flush()
-            link = self._link
+            link = self._connection.link
             handed_over = link and not (link.unconfirmed or link.bounced or self._outbox.unsent)
         finally:
-            await self._close()
+            await self._connection.close()
         if not self.buffered:
             return
         left = f"{self.buffered} items of {self.experiment!r} were not acknowledged by the runner"
@@ -224,12 +213,6 @@ class Client:
             raise ConnectionError(f"{left}, and {self.broker.url} may not have them")
         else:
             log.error("%s, and %s may not have them", left, self.broker.url)
-
-    async def _close(self) -> None:
-        if self._task is not None:
-            self._task.cancel()
-            await asyncio.wait([self._task])
-        self._notify()
 
     def _arm(self, arm: Name) -> str:
         if type(arm) is str and arm in self._arms:
@@ -247,109 +230,15 @@ class Client:
         if arm is None and unit is None:
             raise ValueError(f"a reward needs arm{plural}= or unit{plural}=")
 
-    def _check_open(self) -> None:
-        if self._task is None or self._task.done():
-            cause = self._task.exception() if self._task and not self._task.cancelled() else None
-            raise RuntimeError("the client works only inside its `async with` block") from cause
-
     def _add(self, kind: Kind, items: list[Item]) -> None:
-        self._check_open()
+        self._connection.check_open()
         if self._outbox.buffered + len(items) > self.max_buffered:
             raise BufferError(
                 f"{self.buffered} items already wait for the runner of {self.experiment!r}, "
                 f"and max_buffered is {self.max_buffered}"
             )
         self._outbox.add(kind, items)
-        if self._outbox.unnumbered >= MESSAGE_ITEMS:
-            self._send()
-        elif self._linger is None:
-            self._linger = asyncio.get_running_loop().call_later(LINGER, self._end_linger)
-
-    def _end_linger(self) -> None:
-        self._linger = None
-        # With the broker down or slow, items gather into fewer and larger messages.
-        if self._link is not None and self._link.unconfirmed < _IN_FLIGHT:
-            self._send()
-
-    def _send(self) -> None:
-        self._outbox.seal()
-        if self._link is not None:
-            self._link.wake()
-
-    async def _changed(self) -> None:
-        self._check_open()
-        await self._news.wait()
-
-    def _notify(self) -> None:
-        self._news.set()
-        self._news = asyncio.Event()
-
-    async def _keep_connected(self) -> None:
-        delays = backoff()
-        try:
-            while True:
-                began = time.monotonic()
-                try:
-                    async with self._dialer.connect(
-                        self._outbox.producer, keep_session=False
-                    ) as link:
-                        await self._serve(link)
-                except ConnectionError as error:
-                    problem = type(error)(f"no connection to {self.broker.url}: {error}")
-                    if self._problem is None:
-                        log.warning("%s; trying again", problem)
-                        if time.monotonic() - began > 1:
-                            delays = backoff()
-                    self._problem = problem
-                    self._notify()
-                    await asyncio.sleep(next(delays))
-        finally:
-            self._notify()
-
-    async def _serve(self, link: Link) -> None:
-        outbox, topics = self._outbox, self._topics
-        acks = topics.acks(outbox.producer)
-        waiting = asyncio.create_task(link.subscribe([acks, topics.of("state")]))
-        waiting.add_done_callback(lambda _: link.wake())
-        try:
-            while not waiting.done():
-                self._take(link, await link.receive(None))
-            waiting.result()
-            self._link, self.connected, self._problem = link, True, None
-            self._notify()
-            # Room for the topic and the packet's header.
-            outbox.max_bytes = min(wire.MAX_BYTES, link.max_packet - 1024)
-            # A broker that was killed may have lost what it had confirmed.
-            outbox.rewind()
-            stalled = False
-            while True:
-                if outbox.stalled and not stalled:
-                    log.warning("no answer on %r: the runner is down or behind", acks)
-                stalled = outbox.stalled
-                if self._linger is None and link.unconfirmed < _IN_FLIGHT:
-                    outbox.seal()
-                now = time.monotonic()
-                while link.unconfirmed < _IN_FLIGHT and (packet := outbox.next_packet(now)):
-                    link.publish(topics.of(packet.kind), packet.payload)
-                room = link.unconfirmed < _IN_FLIGHT
-                self._take(link, await link.receive(outbox.resend_in(now) if room else None))
-        finally:
-            self._link, self.connected = None, False
-            waiting.cancel()
-            await asyncio.gather(waiting, return_exceptions=True)
-
-    def _take(self, link: Link, messages: list[Message]) -> None:
-        for topic, payload, _ in messages:
-            try:
-                if topic != self._topics.of("state"):
-                    self._outbox.acknowledge(int(payload[:20]), time.monotonic())
-                elif payload:
-                    self._follow(payload)
-            except (ValueError, msgspec.DecodeError, RecursionError) as error:
-                log.warning("ignored a message on %r: %s", topic, error)
-        link.acknowledge()
-        if messages:
-            self._notify()
+        self._connection.send_soon()
 
     def _follow(self, payload: bytes) -> None:
         state = msgspec.json.decode(payload, type=_State)
