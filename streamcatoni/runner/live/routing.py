@@ -7,11 +7,13 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import NamedTuple
 
+from paho.mqtt.client import topic_matches_sub
+
 from streamcatoni.runner.config import Config
 from streamcatoni.runner.wire import items as wire
 from streamcatoni.runner.wire.items import Item, Kind, Message, RejectedItem
 from streamcatoni.runner.wire.sources import Source
-from streamcatoni.runner.wire.topics import Topics, disjoint, is_reserved, matches
+from streamcatoni.runner.wire.topics import Topics, disjoint, is_reserved
 
 _NO_ID = "an item needs an id, or a producer and a seq, unless at_least_once = true is set"
 
@@ -94,10 +96,9 @@ class Router:
         """Return, for each experiment and kind, the first source whose filter matches."""
         if not self._sources or is_reserved(self._prefix, topic):
             return ()
-        levels = topic.split("/")
         found: dict[tuple[str, Kind], _Route] = {}
         for route in self._sources:
-            if route.source and matches(route.source.pattern, levels):
+            if route.source and topic_matches_sub(route.source.config.topic, topic):
                 found.setdefault((route.experiment, route.kind), route)
         return tuple(found.values())
 

@@ -5,6 +5,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
 
+from paho.mqtt.client import topic_matches_sub
+
 MAX_NAME = 200
 """The most characters in an experiment, arm, unit, id or producer."""
 
@@ -74,18 +76,6 @@ def check_filter(text: str) -> None:
         raise ValueError(f"topic {text!r} is a shared subscription; an experiment has one runner")
 
 
-def matches(pattern: Sequence[str], levels: Sequence[str]) -> bool:
-    """Tell whether a topic matches a filter, both split into levels."""
-    if levels[0].startswith("$") and pattern[0] in ("+", "#"):
-        return False
-    for wanted, level in zip_longest(pattern, levels):
-        if wanted == "#":
-            return True
-        if level is None or wanted not in ("+", level):
-            return False
-    return True
-
-
 def is_covered(pattern: Sequence[str], others: Sequence[Sequence[str]]) -> bool:
     """Tell whether every topic that matches `pattern` also matches one of `others`.
 
@@ -100,7 +90,8 @@ def is_covered(pattern: Sequence[str], others: Sequence[Sequence[str]]) -> bool:
     if pattern[-1] == "#":
         longest = max(map(len, others), default=0)
         hardest = [[*pattern[:-1], *"+" * extra] for extra in range(longest + 2)]
-    return all(any(matches(other, levels) for other in others) for levels in hardest if levels)
+    filters, topics = [*map("/".join, others)], map("/".join, filter(None, hardest))
+    return all(any(topic_matches_sub(other, topic) for other in filters) for topic in topics)
 
 
 def disjoint(filters: Iterable[str]) -> list[str]:
