@@ -3,97 +3,41 @@
 Each name is imported when it is first used, so a program pays only for what it touches.
 """
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from streamcatoni.components.aecat import AECat
-    from streamcatoni.components.anomaly import CatoniDetector
-    from streamcatoni.components.loss import CatoniLoss
-    from streamcatoni.components.metrics import CatoniMAE, CatoniMetric, CatoniMSE
-    from streamcatoni.components.preprocessing import (
-        CatoniClipper,
-        CatoniScaler,
-        TargetCatoniScaler,
-    )
-    from streamcatoni.components.racing import RacingRegressor
-    from streamcatoni.components.rolling import RollingCatoniMean
-    from streamcatoni.estimators.audit import AuditedRate
-    from streamcatoni.estimators.batch import catoni_mean
-    from streamcatoni.estimators.mean import CatoniMean
-    from streamcatoni.estimators.suggest import suggest_assumption
-    from streamcatoni.experiment.drivers import identify_best_arm, run
-    from streamcatoni.experiment.experiment import Experiment
-    from streamcatoni.experiment.planning import plan
-    from streamcatoni.experiment.verdict import Verdict
-    from streamcatoni.files.analysis import analyze, estimate
-    from streamcatoni.files.dialect import Dialect
-    from streamcatoni.runner.client.client import Client
-    from streamcatoni.runner.config import BrokerConfig
+    from streamcatoni.components.aecat import AECat as AECat
+    from streamcatoni.components.anomaly import CatoniDetector as CatoniDetector
+    from streamcatoni.components.loss import CatoniLoss as CatoniLoss
+    from streamcatoni.components.metrics import CatoniMAE as CatoniMAE
+    from streamcatoni.components.metrics import CatoniMetric as CatoniMetric
+    from streamcatoni.components.metrics import CatoniMSE as CatoniMSE
+    from streamcatoni.components.preprocessing import CatoniClipper as CatoniClipper
+    from streamcatoni.components.preprocessing import CatoniScaler as CatoniScaler
+    from streamcatoni.components.preprocessing import TargetCatoniScaler as TargetCatoniScaler
+    from streamcatoni.components.racing import RacingRegressor as RacingRegressor
+    from streamcatoni.components.rolling import RollingCatoniMean as RollingCatoniMean
+    from streamcatoni.estimators.audit import AuditedRate as AuditedRate
+    from streamcatoni.estimators.batch import catoni_mean as catoni_mean
+    from streamcatoni.estimators.mean import CatoniMean as CatoniMean
+    from streamcatoni.estimators.suggest import Suggestion as Suggestion
+    from streamcatoni.estimators.suggest import suggest_assumption as suggest_assumption
+    from streamcatoni.experiment.drivers import identify_best_arm as identify_best_arm
+    from streamcatoni.experiment.drivers import run as run
+    from streamcatoni.experiment.experiment import Experiment as Experiment
+    from streamcatoni.experiment.findings import Finding as Finding
+    from streamcatoni.experiment.forecast import Forecast as Forecast
+    from streamcatoni.experiment.forecast import Plan as Plan
+    from streamcatoni.experiment.planning import plan as plan
+    from streamcatoni.experiment.verdict import ArmSummary as ArmSummary
+    from streamcatoni.experiment.verdict import Difference as Difference
+    from streamcatoni.experiment.verdict import Verdict as Verdict
+    from streamcatoni.files.analysis import analyze as analyze
+    from streamcatoni.files.analysis import estimate as estimate
+    from streamcatoni.files.dialect import Dialect as Dialect
+    from streamcatoni.runner.client.client import Client as Client
+    from streamcatoni.runner.config import BrokerConfig as BrokerConfig
+else:
+    from streamcatoni.lazy import exports
 
-_HOMES = {
-    "AECat": "components.aecat",
-    "CatoniDetector": "components.anomaly",
-    "CatoniLoss": "components.loss",
-    "CatoniMAE": "components.metrics",
-    "CatoniMSE": "components.metrics",
-    "CatoniMetric": "components.metrics",
-    "CatoniClipper": "components.preprocessing",
-    "CatoniScaler": "components.preprocessing",
-    "TargetCatoniScaler": "components.preprocessing",
-    "RacingRegressor": "components.racing",
-    "RollingCatoniMean": "components.rolling",
-    "AuditedRate": "estimators.audit",
-    "catoni_mean": "estimators.batch",
-    "CatoniMean": "estimators.mean",
-    "suggest_assumption": "estimators.suggest",
-    "identify_best_arm": "experiment.drivers",
-    "run": "experiment.drivers",
-    "Experiment": "experiment.experiment",
-    "plan": "experiment.planning",
-    "Verdict": "experiment.verdict",
-    "analyze": "files.analysis",
-    "estimate": "files.analysis",
-    "Dialect": "files.dialect",
-    "Client": "runner.client.client",
-    "BrokerConfig": "runner.config",
-}
-
-__all__ = [
-    "AECat",
-    "AuditedRate",
-    "BrokerConfig",
-    "CatoniClipper",
-    "CatoniDetector",
-    "CatoniLoss",
-    "CatoniMAE",
-    "CatoniMSE",
-    "CatoniMean",
-    "CatoniMetric",
-    "CatoniScaler",
-    "Client",
-    "Dialect",
-    "Experiment",
-    "RacingRegressor",
-    "RollingCatoniMean",
-    "TargetCatoniScaler",
-    "Verdict",
-    "analyze",
-    "catoni_mean",
-    "estimate",
-    "identify_best_arm",
-    "plan",
-    "run",
-    "suggest_assumption",
-]
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    globals()[name] = value = getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
-    return value
-
-
-def __dir__() -> list[str]:
-    return sorted({*globals(), *__all__})
+    __getattr__, __dir__, __all__ = exports(__name__)

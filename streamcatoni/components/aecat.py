@@ -1,14 +1,13 @@
 """Best-arm identification as a River bandit policy."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any, Literal
+from typing import Any, Unpack
 
 from river.bandit.base import ArmID
 
 from streamcatoni.components.policy_base import FixedArmsPolicy
-from streamcatoni.estimators.assumptions import Adversary, Pair, Std
 from streamcatoni.experiment.experiment import Experiment
-from streamcatoni.experiment.settings import FixedRule, Options, Settings
+from streamcatoni.experiment.settings import Options, Settings
 from streamcatoni.experiment.verdict import Verdict
 
 # The rotation starts one arm later after this many laps. Otherwise it could stay in step with
@@ -27,29 +26,9 @@ class AECat(FixedArmsPolicy):
     ----------
     arms
         The arms, as ints or strings. By default, those offered to the first `pull`.
-    contamination
-        The share of each arm's rewards that may be arbitrary.
-    std
-        An upper bound on the clean rewards' standard deviation, or one for each arm. `"auto"`
-        estimates it, and the verdict is then not certified.
-    moment
-        (p, v) with E|X - μ|^p ≤ v and 1 < p ≤ 2, for rewards of infinite variance.
-    bounds
-        The range that rewards are clipped to.
-    adversary
-        `"huber"` if corruption strikes at random, `"strong"` if it may pick its victims.
-    delta
-        The probability of naming a wrong arm. It is not the bonus factor of `bandit.UCB`.
-    minimize
-        Whether lower rewards are better.
-    margin
-        Stop once an arm is shown to be at most this much worse than any other.
-    control
-        The arm that others are compared with, and that is played if none wins.
-    max_samples
-        Give up after this many rewards over all arms.
-    rule
-        `"sequential"`, or `"paper"` for the algorithm as published.
+    options
+        The keywords of `Experiment`. Its `delta` is the probability of naming a wrong arm, not the
+        bonus factor of `bandit.UCB`.
 
     Examples
     --------
@@ -70,42 +49,21 @@ class AECat(FixedArmsPolicy):
         contamination. ICML.
     """
 
-    def __init__(
-        self,
-        arms: Iterable[ArmID] | None = None,
-        *,
-        contamination: float,
-        std: Std | Mapping[Any, Std] | None = None,
-        moment: Pair | None = None,
-        bounds: Pair | None = None,
-        adversary: Adversary = "huber",
-        delta: float = 0.05,
-        minimize: bool = False,
-        margin: float = 0.0,
-        control: ArmID | None = None,
-        max_samples: int | None = None,
-        rule: Literal["sequential", "paper"] | FixedRule = "sequential",
-    ) -> None:
-        self.contamination = contamination
-        self.std = std
-        self.moment = moment
-        self.bounds = bounds
-        self.adversary = adversary
-        self.delta = delta
-        self.minimize = minimize
-        self.margin = margin
-        self.control = control
-        self.max_samples = max_samples
-        self.rule = rule
+    _learnt = (*FixedArmsPolicy._learnt, "_experiment", "_lap", "_shifts", "_turns", "_turn")
+    _migrations = (
+        lambda old: old | {"options": {k: old[k] for k in Options.__annotations__ if k in old}},
+    )
+
+    def __init__(self, arms: Iterable[ArmID] | None = None, **options: Unpack[Options]) -> None:
+        self.options = options
         self._lap: list[ArmID] = []
         self._shifts = 0
         self._turns: dict[ArmID, int] = {}
         self._turn = 0
         self._standings: list[ArmID] = []
         super().__init__(arms)
-        if arms is None:
-            # Refuse bad settings now rather than at the first pull.
-            Settings(self._stand_ins(), **self._options())
+        # Bad settings are refused here, not at the first pull. River reads each as an attribute.
+        vars(self).update(Settings(self._arms or self._stand_ins(), **options).options)
 
     @classmethod
     def _unit_test_params(cls) -> Iterator[dict[str, Any]]:
@@ -129,7 +87,7 @@ class AECat(FixedArmsPolicy):
         if not self._arms:
             return []
         verdict = self.verdict
-        sign = 1 if self.minimize else -1
+        sign = 1 if self.experiment.settings.minimize else -1
 
         def place(arm: ArmID) -> tuple[bool, bool, bool, float]:
             summary = verdict.arms[arm]
@@ -140,17 +98,15 @@ class AECat(FixedArmsPolicy):
     def _estimate(self, arm: ArmID) -> float:
         return self.verdict.arms[arm].estimate
 
-    def _options(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in Options.__annotations__}
-
     def _stand_ins(self) -> tuple[ArmID, ...]:
         """Arms that fit the settings, while the real ones are unknown."""
-        if isinstance(self.std, Mapping):
-            return tuple(self.std)
-        return (0, 1) if self.control is None else (self.control, f"not {self.control}")
+        std, control = self.options.get("std"), self.options.get("control")
+        if isinstance(std, Mapping):
+            return tuple(std)
+        return (0, 1) if control is None else (control, f"not {control}")
 
     def _start(self, arms: tuple[ArmID, ...]) -> None:
-        self._experiment = Experiment(arms, **self._options())
+        self._experiment = Experiment(arms, **self.options)
         self._turns = dict.fromkeys(arms, 0)
 
     def _learn(self, arm: ArmID, reward: float) -> None:

@@ -39,6 +39,8 @@ class CatoniDetector(base.AnomalyDetector, VersionedPickle):
     [False, True]
     """
 
+    _learnt = ("_profiles",)
+
     def __init__(
         self, window_size: int | None = None, grace_period: int = 20, contamination: float = 0.0
     ) -> None:

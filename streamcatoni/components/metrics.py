@@ -42,6 +42,8 @@ class CatoniMetric(RegressionMetric, VersionedPickle):
     1.5
     """
 
+    _learnt = ("_mean", "_losses", "_reverted")
+
     def __init__(
         self, loss: Callable[[float, float], float] | None = None, contamination: float = 0.0
     ) -> None:

@@ -3,7 +3,7 @@
 import abc
 import reprlib
 from collections.abc import Iterable, Sequence
-from typing import cast
+from typing import Any, ClassVar, cast
 
 from river import stats, utils
 from river.bandit.base import ArmID, Policy
@@ -25,6 +25,8 @@ class FixedArmsPolicy(Policy, VersionedPickle):
     arms
         Two or more arms, as ints or strings.
     """
+
+    _learnt: ClassVar[tuple[str, ...]] = ("_arms", "_rewards", "_counts", "_n")
 
     def __init__(self, arms: Iterable[ArmID] | None = None) -> None:
         super().__init__()
@@ -113,6 +115,11 @@ class FixedArmsPolicy(Policy, VersionedPickle):
                 [f"{count / max(self._n, 1):.2%}" for count in counts],
             ],
         )
+
+    def _restore(self, learnt: dict[str, Any]) -> None:
+        if learnt["_arms"] != self._arms:
+            self._adopt(learnt["_arms"])
+        super()._restore(learnt)
 
     def _adopt(self, arms: tuple[ArmID, ...]) -> None:
         self._start(arms)

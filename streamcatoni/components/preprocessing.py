@@ -23,6 +23,8 @@ def _limit(threshold: float | None) -> float:
 class _ProfiledTransformer(base.Transformer, VersionedPickle):
     """Learns a profile of each feature, from rows or from data frames."""
 
+    _learnt = ("_profiles",)
+
     def __init__(
         self, threshold: float | None, window_size: int | None, contamination: float
     ) -> None:
@@ -197,6 +199,8 @@ class TargetCatoniScaler(compose.TargetTransformRegressor, VersionedPickle):
     >>> round(model.predict_one({"x": 1}))
     5100
     """
+
+    _learnt = ("_profile",)
 
     def __init__(
         self,

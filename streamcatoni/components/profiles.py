@@ -1,7 +1,6 @@
 """The robust centre and spread of one feature, which the pipeline steps share."""
 
 import math
-from bisect import bisect_left, bisect_right
 from collections import deque
 from collections.abc import Hashable, Mapping
 from typing import Any
@@ -10,9 +9,10 @@ import numpy as np
 
 from streamcatoni.checks import integer, number
 from streamcatoni.estimators.buffer import Buffer
+from streamcatoni.estimators.pickling import VersionedPickle
 from streamcatoni.maths.influence import influence
 from streamcatoni.maths.root import middle_pair, midpoint, sorted_root
-from streamcatoni.maths.scale import Spread
+from streamcatoni.maths.scale import Spread, between
 
 # A value pulls on the mean and the variance as if it were at most this many units away.
 _FENCE = 4.0
@@ -26,7 +26,7 @@ _MOST_PENDING = 2048
 _TINY, _HUGE = 1e-300, 1e307
 
 
-class Profile:
+class Profile(VersionedPickle):
     """A fit to all values so far, redone as they quadruple or surprise it, and stepped in between.
 
     Attributes
@@ -43,26 +43,18 @@ class Profile:
         the high side while values are few, and is infinite while they give no idea of it.
     """
 
-    __slots__ = (
-        "_batch",
-        "_buffer",
-        "_contamination",
-        "_fence",
-        "_fit_at",
-        "_fresh",
-        "_patience",
-        "_plateau",
-        "_recent",
-        "_variance",
-        "_weight",
-        "mean",
-        "n",
-        "std",
-        "unit",
+    _learnt = (
+        *("n", "mean", "std", "unit", "_variance", "_weight", "_fence", "_plateau"),
+        *("_patience", "_batch", "_fit_at", "_fresh", "_recent", "_buffer"),
+    )
+    _migrations = (
+        lambda old: (
+            old | {"window_size": old["_recent"].maxlen, "contamination": old["_contamination"]}
+        ),
     )
 
     def __init__(self, window_size: int | None = None, contamination: float = 0.0) -> None:
-        self._contamination = contamination
+        self.window_size, self.contamination = window_size, contamination
         self.n = 0
         self.mean = self.std = self._variance = self._patience = self._weight = 0.0
         self.unit = math.inf
@@ -138,8 +130,7 @@ class Profile:
         spread = Spread(values, counts, median)
         differing = spread.count
         if differing >= 2:
-            suspects = 10 + max(0.06 * differing, 2 * self._contamination * n)
-            suspects = min(suspects, max(differing / 2, 1.5))
+            suspects = spread.suspects(self.contamination * n)
             unit = spread.reach(suspects)[0] * math.sqrt(suspects / differing)
             self.unit = max(unit, _TINY) * (1 + 10 / differing)
             self._patience = suspects / 2
@@ -152,7 +143,7 @@ class Profile:
         self._fence = fence = min(max(fence, _TINY), _HUGE)
 
         gross = _GROSS * fence
-        kept = slice(bisect_left(values, left - gross), bisect_right(values, right + gross))
+        kept = between(values, left - gross, right + gross)
         values, counts = values[kept], counts[kept]
         mean = sorted_root(values, counts, 1 / fence, influence(2.0))[0]
         squares = sum(

@@ -9,7 +9,7 @@ from river.model_selection.base import ModelSelectionRegressor
 
 from streamcatoni.checks import integer, number
 from streamcatoni.components.metrics import WORST, CatoniMAE, capped_loss
-from streamcatoni.estimators.assumptions import Pair, Std
+from streamcatoni.estimators.assumptions import DEFAULTS, Pair, Std
 from streamcatoni.estimators.mean import CatoniMean
 from streamcatoni.estimators.pickling import VersionedPickle
 from streamcatoni.experiment.events import Eliminated, Event, Finished
@@ -64,6 +64,9 @@ class RacingRegressor(ModelSelectionRegressor, VersionedPickle):
     (1, False, CatoniLoss({'scale': 1.0}))
     """
 
+    _learnt = ("_experiment", "_n", "_losses")
+    _migrations = (lambda old: old | {"models": old["data"]},)
+
     def __init__(
         self,
         models: Iterable[Any],
@@ -73,7 +76,7 @@ class RacingRegressor(ModelSelectionRegressor, VersionedPickle):
         std: Std | None = None,
         moment: Pair | None = None,
         bounds: Pair | None = None,
-        delta: float = 0.05,
+        delta: float = DEFAULTS.delta,
         margin: float = 0.0,
         burn_in: int = 100,
     ) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 from river.stats.base import RollingUnivariate
 
 from streamcatoni.checks import finite_array, integer, number
-from streamcatoni.estimators.assumptions import Adversary, Assumptions, Pair, Std
+from streamcatoni.estimators.assumptions import DEFAULTS, Adversary, Assumptions, Pair, Std
 from streamcatoni.estimators.buffer import Buffer
 from streamcatoni.estimators.inference import Inference
 from streamcatoni.estimators.pickling import VersionedPickle
@@ -60,6 +60,9 @@ class RollingCatoniMean(RollingUnivariate[float], VersionedPickle):
     5.0
     """
 
+    _learnt = ("_window", "_estimate")
+    _migrations = (lambda old: old | {"window_size": old["_size"]},)
+
     def __init__(
         self,
         window_size: int,
@@ -67,9 +70,9 @@ class RollingCatoniMean(RollingUnivariate[float], VersionedPickle):
         std: Std | None = None,
         moment: Pair | None = None,
         bounds: Pair | None = None,
-        contamination: float = 0.0,
-        adversary: Adversary = "huber",
-        delta: float = 0.05,
+        contamination: float = DEFAULTS.contamination,
+        adversary: Adversary = DEFAULTS.adversary,
+        delta: float = DEFAULTS.delta,
     ) -> None:
         self._size = integer("window_size", window_size, at_least=1)
         self.std, self.moment, self.bounds = std, moment, bounds
@@ -123,17 +126,17 @@ class RollingCatoniMean(RollingUnivariate[float], VersionedPickle):
         values share one mean. Unlike `CatoniMean.interval`, it does not hold at all times: read it
         over many windows and some will miss.
         """
-        lower, upper = self._reading().interval
+        lower, upper = self._inference().interval
         return min(lower, self.get()), max(upper, self.get())
 
     def contamination_interval(self) -> Pair:
         """(lower, upper) for the share of this one window that is corrupt."""
-        return self._reading().contamination_interval
+        return self._inference().contamination_interval
 
     @property
     def contradicted(self) -> bool:
         """Whether the window refutes the assumptions."""
-        return self._reading().contradicted
+        return self._inference().contradicted
 
-    def _reading(self) -> Inference:
+    def _inference(self) -> Inference:
         return Inference(_Unfolded(self._window, self.assumptions.bounds).view(), self.assumptions)

@@ -77,6 +77,8 @@ class AuditedRate(stats.base.Univariate, VersionedPickle):
     [0.0005, 0.018]
     """
 
+    _learnt = ("n", "flagged")
+
     def __init__(self, delta: float = 0.05) -> None:
         self.delta = number("delta", delta, above=0, below=1)
         self.n = 0

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from streamcatoni.checks import finite_array, integer, number
-from streamcatoni.estimators.assumptions import Assumptions
+from streamcatoni.estimators.assumptions import DEFAULTS, Assumptions
 from streamcatoni.estimators.batch import chosen_theorem, clipped, stated_scale
 from streamcatoni.maths.buckets import Buckets
 from streamcatoni.maths.influence import influence
@@ -93,7 +93,7 @@ class UnknownEtaMean(_AdaptiveMean):
         std: float | None = None,
         moment: tuple[float, float] | None = None,
         bounds: tuple[float, float] | None = None,
-        delta: float = 0.05,
+        delta: float = DEFAULTS.delta,
         theorem: Theorem | None = None,
     ) -> None:
         self._assumed = assumed = Assumptions(std=std, moment=moment, bounds=bounds, delta=delta)
@@ -146,7 +146,7 @@ class UnknownMomentMean(_AdaptiveMean):
         scales: tuple[float, float],
         p: float = 2.0,
         eta: float = 0.0,
-        delta: float = 0.05,
+        delta: float = DEFAULTS.delta,
         theorem: Theorem | None = None,
     ) -> None:
         super().__init__()
@@ -174,7 +174,7 @@ def unknown_eta_mean(
     std: float | None = None,
     moment: tuple[float, float] | None = None,
     bounds: tuple[float, float] | None = None,
-    delta: float = 0.05,
+    delta: float = DEFAULTS.delta,
     theorem: Theorem | None = None,
 ) -> Adaptive:
     """What `UnknownEtaMean` gives, solved on every one of the values."""
@@ -191,7 +191,7 @@ def unknown_moment_mean(
     scales: tuple[float, float],
     p: float = 2.0,
     eta: float = 0.0,
-    delta: float = 0.05,
+    delta: float = DEFAULTS.delta,
     theorem: Theorem | None = None,
 ) -> Adaptive:
     """What `UnknownMomentMean` gives, solved on every one of the values."""

@@ -4,18 +4,25 @@ import math
 from collections.abc import Container, Iterable
 from typing import Generic, TypeVar
 
+from streamcatoni.estimators.pickling import VersionedPickle
+
 Arm = TypeVar("Arm")
 
 
-class Layer(Generic[Arm]):
+class Layer(VersionedPickle, Generic[Arm]):
     """Plays its active arms in turn, and drops one whose interval lies below another's.
 
     Rewards are in [0, 1]. After n of them an arm's half-width is sqrt(noise/n) + slack/n.
     """
 
+    _learnt = ("active", "_totals", "_spans", "_turn", "_bar", "_floor")
+    _migrations = (
+        lambda old: old | {"arms": old["_totals"], "noise": old["_noise"], "slack": old["_slack"]},
+    )
+
     def __init__(self, arms: Iterable[Arm], noise: float, slack: float) -> None:
-        self.active = list(arms)
-        self._noise, self._slack = noise, slack
+        self.arms, self.noise, self.slack = list(arms), noise, slack
+        self.active = list(self.arms)
         self._totals = dict.fromkeys(self.active, (0, 0.0))
         self._spans = dict.fromkeys(self.active, (-math.inf, math.inf))
         self._turn = 0
@@ -42,7 +49,7 @@ class Layer(Generic[Arm]):
             return []
         n, total = self._totals[arm]
         n, total = self._totals[arm] = n + 1, total + reward
-        mean, width = total / n, math.sqrt(self._noise / n) + self._slack / n
+        mean, width = total / n, math.sqrt(self.noise / n) + self.slack / n
         lower, upper = self._spans[arm] = mean - width, mean + width
         if lower > self._bar:
             self._bar = lower

@@ -18,7 +18,7 @@ from river.bandit.base import ArmID
 
 from streamcatoni.checks import integer, number
 from streamcatoni.components.policy_base import FixedArmsPolicy
-from streamcatoni.estimators.assumptions import Assumptions
+from streamcatoni.estimators.assumptions import DEFAULTS, Assumptions
 from streamcatoni.published.layer import Layer
 
 # Pulls of one arm whose rewards may be outstanding. Older ones are taken to be lost.
@@ -27,6 +27,8 @@ _IN_FLIGHT = 100_000
 
 class _Race(FixedArmsPolicy):
     """Layers of arm elimination, of which each round draws one. Higher ones overrule lower ones."""
+
+    _learnt = (*FixedArmsPolicy._learnt, "_rng", "_layers", "_waiting")
 
     def __init__(
         self,
@@ -155,7 +157,7 @@ class ActiveArmElimination(_Race):
         horizon: int,
         bounds: tuple[float, float],
         budget: float = 0.0,
-        delta: float = 0.05,
+        delta: float = DEFAULTS.delta,
         arms: Iterable[ArmID] | None = None,
     ) -> None:
         self.budget = number("budget", budget, at_least=0)
@@ -193,7 +195,7 @@ class FastSlowRace(_Race):
         budget: float,
         horizon: int,
         bounds: tuple[float, float],
-        delta: float = 0.05,
+        delta: float = DEFAULTS.delta,
         arms: Iterable[ArmID] | None = None,
         seed: int | None = None,
     ) -> None:
@@ -238,7 +240,7 @@ class MultiLayerRace(_Race):
         *,
         horizon: int,
         bounds: tuple[float, float],
-        delta: float = 0.05,
+        delta: float = DEFAULTS.delta,
         arms: Iterable[ArmID] | None = None,
         seed: int | None = None,
     ) -> None:

@@ -14,6 +14,8 @@ from streamcatoni.maths.buckets import Buckets
 class BufferedStatistic(stats.base.Univariate, VersionedPickle):
     """A statistic in bounded memory that is solved afresh when it is read after an update."""
 
+    _learnt = ("_buffer",)
+
     def __init__(self, bounds: tuple[float, float] | None = None) -> None:
         self._buffer = Buffer(bounds)
         self._solved = 0, 0.0

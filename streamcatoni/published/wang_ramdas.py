@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from streamcatoni.checks import finite_array, number
-from streamcatoni.estimators.assumptions import Assumptions
+from streamcatoni.estimators.assumptions import DEFAULTS, Assumptions
 from streamcatoni.estimators.batch import stated_scale
 from streamcatoni.maths.buckets import Buckets
 from streamcatoni.maths.influence import Influence
@@ -56,7 +56,7 @@ class WangRamdas(BufferedStatistic):
         contamination: float,
         std: float | None = None,
         moment: tuple[float, float] | None = None,
-        delta: float = 0.05,
+        delta: float = DEFAULTS.delta,
     ) -> None:
         if std is None and moment is None:
             raise ValueError("pass std, a bound on the clean standard deviation, or moment=(p, v)")
@@ -99,7 +99,7 @@ def wang_ramdas_interval(
     contamination: float,
     std: float | None = None,
     moment: tuple[float, float] | None = None,
-    delta: float = 0.05,
+    delta: float = DEFAULTS.delta,
 ) -> tuple[float, float]:
     """The interval of `WangRamdas` after these values, computed from every one of them."""
     sequence = WangRamdas(contamination=contamination, std=std, moment=moment, delta=delta)

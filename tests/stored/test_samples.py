@@ -4,6 +4,7 @@ A release that raises a format adds an archive with `python -m tests.stored.test
 leaves the others as they are.
 """
 
+import copy
 import json
 import pickle
 import sys
@@ -83,13 +84,31 @@ def test_a_stored_sample_opens_whole_and_goes_on(name, data, expected):
 def test_every_river_class_has_a_sample_and_a_version(cls):
     assert f"pickle-{cls.__name__}" in [sample.values[0] for sample in stored()]
     if cls is not CatoniMean:
-        assert cls(**next(cls._unit_test_params())).__getstate__()[0] == 1
+        assert cls(**next(cls._unit_test_params())).__getstate__()[0] == 2
 
 
 def test_a_pickle_of_a_newer_format_is_refused():
     stat = RollingCatoniMean(5)
     with pytest.raises(ValueError, match="upgrade streamcatoni"):
-        stat.__setstate__((2, stat.__getstate__()[1]))
+        stat.__setstate__((3, stat.__getstate__()[1]))
+
+
+def test_a_pickle_holds_the_arguments_and_the_named_fields_only():
+    stat = RollingCatoniMean(5, std=2)
+    stat._cache = "not part of the format"
+    assert set(stat.__getstate__()[1]) == {*stat._get_params(), *stat._learnt}
+
+
+class Counting(RollingCatoniMean):
+    def update(self, x):
+        super().update(x)
+        self.calls = getattr(self, "calls", 0) + 1
+
+
+def test_a_subclass_of_a_user_keeps_its_own_attributes():
+    stat = Counting(5)
+    stat.update(3)
+    assert (copy.deepcopy(stat).calls, copy.deepcopy(stat).get()) == (1, 3)
 
 
 if __name__ == "__main__":
