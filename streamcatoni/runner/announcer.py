@@ -1,8 +1,9 @@
 """What the runner publishes: states, events and acknowledgements to producers."""
 
 import asyncio
-from collections import deque
-from collections.abc import Mapping
+from collections import Counter, deque
+from collections.abc import Iterable, Mapping
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -18,11 +19,11 @@ _MAX_UNCONFIRMED = 1000
 class Announcer:
     """The outgoing side of one connection."""
 
-    def __init__(self, link: Link, topics: Mapping[str, Topics]) -> None:
+    def __init__(self, link: Link, prefix: str) -> None:
         self._link = link
-        self._topics = topics
+        self._topics = partial(Topics, prefix)
         self._waiting: dict[str, Report] = {}
-        self._last_event = dict.fromkeys(topics, 0)
+        self._last_event: Counter[str] = Counter()
         self._receipts: deque[tuple[int, str, int]] = deque()
 
     def report(self, reports: Mapping[str, Report]) -> None:
@@ -32,7 +33,7 @@ class Announcer:
             name = next(iter(self._waiting))
             snapshot, _, events = self._waiting.pop(name)
             state = msgspec.json.encode(snapshot.to_dict())
-            self._link.publish(self._topics[name].of("state"), state, retain=True)
+            self._link.publish(self._topics(name).of("state"), state, retain=True)
             for event in events:
                 if event["number"] > self._last_event[name]:
                     self._last_event[name] = event["number"]
@@ -47,7 +48,7 @@ class Announcer:
         for name, acks in outcome.acks.items():
             for count, (producer, seq) in enumerate(acks.items(), start=1):
                 # A lost acknowledgement costs a resend, which is acknowledged again.
-                self._link.publish(self._topics[name].acks(producer), b"%d" % seq, qos=0)
+                self._link.publish(self._topics(name).acks(producer), b"%d" % seq, qos=0)
                 if count % 500 == 0:
                     await self._link.flush()
                     await asyncio.sleep(0)
@@ -60,11 +61,11 @@ class Announcer:
             news[name] = number
         return news
 
-    def clear(self) -> None:
+    def clear(self, names: Iterable[str]) -> None:
         """Remove the retained states from the broker."""
-        for topics in self._topics.values():
-            self._link.publish(topics.of("state"), b"", retain=True)
+        for name in names:
+            self._link.publish(self._topics(name).of("state"), b"", retain=True)
 
     def _event(self, name: str, event: dict[str, Any], qos: int) -> int:
         payload = msgspec.json.encode({"experiment": name, **event})
-        return self._link.publish(self._topics[name].of("events"), payload, qos=qos)
+        return self._link.publish(self._topics(name).of("events"), payload, qos=qos)

@@ -22,7 +22,9 @@ from streamcatoni.runner.live.intake import Intake, Outcome, Report, Step
 from streamcatoni.runner.storage.database import explained
 from streamcatoni.runner.transport import probes
 from streamcatoni.runner.transport.backoff import backoff
-from streamcatoni.runner.transport.link import BrokerRefused, Dialer, Link
+from streamcatoni.runner.transport.connection import BrokerRefused
+from streamcatoni.runner.transport.dialer import Dialer
+from streamcatoni.runner.transport.link import Link
 from streamcatoni.runner.wire.snapshot import Point, Snapshot
 from streamcatoni.runner.wire.topics import Topics
 
@@ -66,8 +68,6 @@ class Runner:
         self.problem: str | None = None
         self._temporary = temporary
         self._dialer = Dialer(config.broker)
-        self._topics = {e.name: Topics(config.broker.prefix, e.name) for e in config.experiments}
-        self._windowed = {e.name for e in config.experiments if e.window is not None}
         self._worker = ThreadPoolExecutor(1, thread_name_prefix="streamcatoni-intake")
         self._reports: dict[str, Report] = {}
         self._link: Link | None = None
@@ -79,9 +79,14 @@ class Runner:
         self._drain_wanted = self._drain_met = -math.inf
         self._to_conclude: set[str] = set()
 
+    @property
+    def _names(self) -> list[str]:
+        """The configured experiments, followed by any others that the state file reports."""
+        return list(dict.fromkeys([*(e.name for e in self.config.experiments), *self._reports]))
+
     def history(self, name: str) -> tuple[Point, ...]:
         """Return an experiment's intervals over time, ending with its current snapshot."""
-        report = self._reports.get(one_of("name", name, self._topics))
+        report = self._reports.get(one_of("name", name, self._names))
         return report.history if report else ()
 
     async def changed(self) -> None:
@@ -105,7 +110,7 @@ class Runner:
 
     async def conclude(self, name: str) -> Snapshot:
         """Drain, then end an experiment whose data have run out, as `Experiment.conclude` does."""
-        one_of("name", name, self._topics)
+        one_of("name", name, self._names)
         await self.drain()
         self._to_conclude.add(name)
         await self.drain()
@@ -212,7 +217,7 @@ class Runner:
             subscribing = asyncio.create_task(self._subscribe(link))
             subscribing.add_done_callback(lambda _: link.wake())
             try:
-                announcer = Announcer(link, self._topics)
+                announcer = Announcer(link, self.config.broker.prefix)
                 await self._serve(link, announcer, subscribing)
                 await self._leave(link, announcer)
             finally:
@@ -239,7 +244,7 @@ class Runner:
     async def _serve(
         self, link: Link, announcer: Announcer, subscribing: asyncio.Task[None]
     ) -> None:
-        prober = probes.Probes(link, self._topics, self._windowed)
+        prober = probes.Probes(link, self.config)
         due = None
         while not self._is_time_to_leave():
             if not self.connected and subscribing.done():
@@ -254,7 +259,7 @@ class Runner:
             if self.connected:
                 prober.send(since)
             waits = [] if due is None else [due]
-            if self._windowed or since is not None:
+            if prober.windowed or since is not None:
                 waits.append(probes.PERIOD)
             messages = await link.receive(min(waits, default=None))
             drained = prober.returned(messages)
@@ -309,10 +314,10 @@ class Runner:
         self._adopt(outcome.reports)
         announcer.report(outcome.reports)
         if self._temporary:
-            announcer.clear()
+            announcer.clear(self._names)
         else:
             # Its confirmation shows that the broker has read every acknowledgement before it.
-            link.publish(next(iter(self._topics.values())).of("probe"), b"stopping")
+            link.publish(Topics(self.config.broker.prefix, self._names[0]).of("probe"), b"stopping")
         await link.settle(timeout=3.0)
         await self._commit(Step(time.time(), published=announcer.published()), link, announcer)
 
@@ -325,7 +330,7 @@ class Runner:
     def _adopt(self, reports: Mapping[str, Report], notify: bool = False) -> None:
         if reports:
             self._reports.update(reports)
-            self.snapshots = {name: self._reports[name].snapshot for name in self._topics}
+            self.snapshots = {name: self._reports[name].snapshot for name in self._names}
         if reports or notify:
             self._tell(connected=self.connected, problem=self.problem)
 

@@ -13,7 +13,7 @@ import msgspec
 from streamcatoni.runner.config import BrokerConfig, Config, ExperimentConfig
 from streamcatoni.runner.live.intake import Intake, Step
 from streamcatoni.runner.live.windows import Drained
-from streamcatoni.runner.transport.link import Dialer
+from streamcatoni.runner.transport.dialer import Dialer
 from streamcatoni.runner.wire.items import Message
 
 

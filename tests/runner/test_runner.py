@@ -12,11 +12,13 @@ from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
 
 from streamcatoni.runner.client.client import Client
+from streamcatoni.runner.config import BrokerConfig
 from streamcatoni.runner.embedded import free_port
 from streamcatoni.runner.live import windows
 from streamcatoni.runner.live.experiment import LiveExperiment
 from streamcatoni.runner.runner import Runner
 from streamcatoni.runner.transport import link as link_module
+from streamcatoni.runner.transport.dialer import Dialer
 from streamcatoni.runner.wire.items import MAX_BYTES, MAX_PACKET
 from streamcatoni.runner.wire.sources import SourceConfig
 from tests.runner.harness import (
@@ -67,7 +69,7 @@ async def test_properties_that_paho_cannot_read_do_not_block_the_queue(broker, t
 
 async def test_a_link_holds_one_batch_and_what_it_did_not_acknowledge_returns(broker, monkeypatch):
     monkeypatch.setattr(link_module, "BATCH_MESSAGES", 10)
-    dialer = link_module.Dialer(link_module.BrokerConfig(url=broker.url))
+    dialer = Dialer(BrokerConfig(url=broker.url))
     async with dialer.connect("reader", keep_session=True) as link:
         await link.subscribe(["numbers"])
     await publish(broker.url, "numbers", range(300))

@@ -1,1 +1,1 @@
-"""The connection to the broker."""
+"""The connection to the broker. Nothing else connects with aiomqtt or paho."""

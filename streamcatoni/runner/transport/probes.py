@@ -4,9 +4,10 @@ import logging
 import math
 import secrets
 import time
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from streamcatoni.runner.config import Config
 from streamcatoni.runner.live.windows import Drained
 from streamcatoni.runner.transport.link import Link
 from streamcatoni.runner.wire.items import Message
@@ -34,18 +35,20 @@ class _Queue:
 class Probes:
     """The probes of one connection. A broker delivers in order, so all before a probe has come."""
 
-    def __init__(self, link: Link, topics: Mapping[str, Topics], windowed: Collection[str]) -> None:
+    def __init__(self, link: Link, config: Config) -> None:
         self._link = link
         self._opened = time.monotonic()
-        self._queues = {own.of("probe"): _Queue(name) for name, own in topics.items()}
-        self._windowed = {t: q for t, q in self._queues.items() if q.name in windowed}
+        prefix, tests = config.broker.prefix, config.experiments
+        self._queues = {Topics(prefix, e.name).of("probe"): _Queue(e.name) for e in tests}
+        windowed = {e.name for e in tests if e.window is not None}
+        self.windowed = {t: q for t, q in self._queues.items() if q.name in windowed}
 
     def send(self, since: float | None) -> None:
         """Probe experiments with windows regularly, and all if a proof `since` then is wanted."""
         now = time.monotonic()
-        for topic, queue in (self._windowed if since is None else self._queues).items():
+        for topic, queue in (self.windowed if since is None else self._queues).items():
             wanted = since is not None and queue.proved < since
-            if not wanted and topic not in self._windowed:
+            if not wanted and topic not in self.windowed:
                 continue
             asked = since is not None and queue.sent < since
             if asked or now - queue.sent >= (_RETRY if queue.out else PERIOD):
