@@ -12,7 +12,7 @@ import click
 from streamcatoni.cli.options import emit, json_option
 
 if TYPE_CHECKING:
-    from streamcatoni.runner.runner import Runner
+    from streamcatoni.runner import Runner
 
 log = logging.getLogger("streamcatoni.runner")
 
@@ -26,9 +26,7 @@ def command(path: Path, as_json: bool) -> None:
     It logs to standard error. On SIGTERM or Ctrl-C it commits what has arrived, prints the
     verdicts and exits with 0.
     """
-    from streamcatoni.runner.config import load_config
-    from streamcatoni.runner.loop import run_loop
-    from streamcatoni.runner.runner import Runner
+    from streamcatoni.runner import Runner, load_config, run_loop
 
     runner = Runner(load_config(path))
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")

@@ -16,7 +16,7 @@ from streamcatoni.checks import finite_array, integer, listing, number
 from streamcatoni.runner.client.connection import Connection
 from streamcatoni.runner.client.outbox import MESSAGE_ITEMS, Outbox
 from streamcatoni.runner.config import BrokerConfig
-from streamcatoni.runner.transport.link import BrokerRefused
+from streamcatoni.runner.transport.connection import BrokerRefused
 from streamcatoni.runner.wire import assignment
 from streamcatoni.runner.wire import items as wire
 from streamcatoni.runner.wire.items import Item, Kind

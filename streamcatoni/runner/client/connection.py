@@ -11,7 +11,8 @@ import msgspec
 from streamcatoni.runner.client.outbox import MESSAGE_ITEMS, Outbox
 from streamcatoni.runner.config import BrokerConfig
 from streamcatoni.runner.transport.backoff import backoff
-from streamcatoni.runner.transport.link import Dialer, Link
+from streamcatoni.runner.transport.dialer import Dialer
+from streamcatoni.runner.transport.link import Link
 from streamcatoni.runner.wire import items as wire
 from streamcatoni.runner.wire.items import Message
 from streamcatoni.runner.wire.topics import Topics
