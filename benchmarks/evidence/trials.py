@@ -25,7 +25,7 @@ from streamcatoni.estimators.buffer import Buffer
 from streamcatoni.estimators.inference import Budget, Inference
 from streamcatoni.experiment.events import Finished
 from streamcatoni.experiment.experiment import Experiment
-from streamcatoni.experiment.rules import GROWTH
+from streamcatoni.experiment.methods.protocol import GROWTH
 from streamcatoni.maths import pair
 from streamcatoni.maths.bets import WEIGHTS, MomentBet, RangeBet
 from streamcatoni.maths.buckets import Buckets

@@ -7,7 +7,7 @@ import numpy as np
 
 from streamcatoni.checks import Floats
 from streamcatoni.cli.local_service import LocalService, rehearse
-from streamcatoni.experiment.rules import GROWTH
+from streamcatoni.experiment.methods.protocol import GROWTH
 from streamcatoni.files.batch import Batch
 from streamcatoni.reports.terminal import watch
 from streamcatoni.runner.client.outbox import MESSAGE_ITEMS

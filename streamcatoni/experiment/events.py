@@ -3,8 +3,8 @@
 from dataclasses import asdict, dataclass
 from typing import Any, ClassVar
 
+from streamcatoni.experiment.results import Status
 from streamcatoni.experiment.settings import Arm
-from streamcatoni.experiment.verdict import Status
 
 
 @dataclass(frozen=True)

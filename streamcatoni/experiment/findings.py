@@ -25,6 +25,8 @@ _NOTE = Consequence("note")
 _RESTART = "mend the cause and start a new experiment"
 
 CONSEQUENCES = {
+    # A warning in a verdict of format 1
+    "uncoded": _NOTE,
     # The method
     "estimated_scale": Consequence("uncertified"),
     "published_rule": Consequence("uncertified"),

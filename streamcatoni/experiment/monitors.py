@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from streamcatoni.checks import listing
-from streamcatoni.experiment.progress import Progress
+from streamcatoni.experiment.findings import Finding
+from streamcatoni.experiment.rewards import ArmRewards
 from streamcatoni.experiment.settings import Arm
-from streamcatoni.experiment.track import MAX_QUEUE, Track
 from streamcatoni.maths.counts import count_bound
 
 # Shifts, in standard errors, that count as drift. Less is enough once the shares have shifted too,
@@ -20,65 +20,68 @@ _UNEVEN, _FALSE_ALARM = 0.55, 0.001
 _SNAPSHOTS, _SPACING = 24, 1.25
 
 
-def note_shares(progress: Progress, tracks: Mapping[Arm, Track], samples: int) -> None:
+def note_shares(shares: list[list[int]], counts: list[int]) -> None:
     """Remember the counts, at geometrically spaced times."""
-    if not progress.shares or samples >= _SPACING * sum(progress.shares[-1]):
-        progress.shares = [*progress.shares[1 - _SNAPSHOTS :], [t.n for t in tracks.values()]]
+    if not shares or sum(counts) >= _SPACING * sum(shares[-1]):
+        shares[:] = [*shares[1 - _SNAPSHOTS :], counts]
 
 
-def stream_warnings(progress: Progress, tracks: Mapping[Arm, Track]) -> tuple[list[str], bool]:
-    """Warnings about settled tracks, and whether they are steady enough for the guarantee."""
-    active = [arm for arm in tracks if arm not in progress.eliminated]
-    warnings = _uneven_shares({arm: tracks[arm].n for arm in active}, len(tracks))
-    if overflowed := [arm for arm in active if tracks[arm].overflow]:
-        warnings.append(
-            f"More than {MAX_QUEUE:,} rewards of {listing(overflowed)} arrived ahead of the other "
-            "arms'; the surplus is counted, but takes no part in eliminations."
-        )
-    shifted = _shares_shifted(progress, tracks, active)
+def stream_findings(
+    shares: list[list[int]], rewards: Mapping[Arm, ArmRewards], active: Sequence[Arm]
+) -> list[Finding]:
+    """What settled rewards say of the split and of drift."""
+    findings = _uneven_shares({arm: rewards[arm].n for arm in active}, len(rewards))
+    shifted = _shares_shifted(shares, rewards, active)
     limit = _DRIFT_WITH_SHIFTED_SHARES if shifted else DRIFT
-    drifting = [arm for arm, track in tracks.items() if track.drift() > limit]
-    if drifting and shifted:
-        warnings.append(
-            f"The rewards of {listing(drifting)} drift over time and the arms' shares of the "
-            "traffic have shifted too, which can fake a winner; repeat the test with fixed shares."
+    if drifting := [arm for arm, seen in rewards.items() if seen.drift() > limit]:
+        consequence = (
+            " and the arms' shares of the traffic have shifted too, which can fake a winner; "
+            "repeat the test with fixed shares."
+            if shifted
+            else ", so each mean is an average over the period; the comparison stays fair while "
+            "the arms' shares stay constant."
         )
-    elif drifting:
-        warnings.append(
-            f"The rewards of {listing(drifting)} drift over time, so each mean is an average over "
-            "the period; the comparison stays fair while the arms' shares stay constant."
-        )
-    return warnings, not drifting
+        text = f"The rewards of {listing(drifting)} drift over time{consequence}"
+        findings.append(Finding("drift", text))
+    return findings
 
 
-def _uneven_shares(counts: Mapping[Arm, int], arms: int) -> list[str]:
+def _uneven_shares(counts: Mapping[Arm, int], arms: int) -> list[Finding]:
     """Between two active arms, evenly split traffic is a fair coin's path, at every look."""
     busiest = max(counts, key=counts.__getitem__)
     most, beta = counts[busiest], _FALSE_ALARM / (arms * (arms - 1))
     starved = [arm for arm, n in counts.items() if n < most > count_bound(n + most, _UNEVEN, beta)]
-    warnings = []
+    findings = []
     if silent := [arm for arm in starved if not counts[arm]]:
-        warnings.append(
-            f"No data for {listing(silent)}, while {busiest!r} has {most:,} rewards; check that "
-            "every arm is being served and reported."
+        findings.append(
+            Finding(
+                "silent_arm",
+                f"No data for {listing(silent)}, while {busiest!r} has {most:,} rewards; check that "
+                "every arm is being served and reported.",
+            )
         )
     if short := [arm for arm in starved if counts[arm]]:
-        warnings.append(
-            f"Far from an even share of the rewards: {listing(short)} (as few as "
-            f"{min(counts[arm] for arm in short):,}, against {most:,} for {busiest!r}); unless "
-            "that is intended, check the assignment and the reporting."
+        findings.append(
+            Finding(
+                "uneven_shares",
+                f"Far from an even share of the rewards: {listing(short)} (as few as "
+                f"{min(counts[arm] for arm in short):,}, against {most:,} for {busiest!r}); unless "
+                "that is intended, check the assignment and the reporting.",
+            )
         )
-    return warnings
+    return findings
 
 
-def _shares_shifted(progress: Progress, tracks: Mapping[Arm, Track], active: list[Arm]) -> bool:
+def _shares_shifted(
+    shares: list[list[int]], rewards: Mapping[Arm, ArmRewards], active: Sequence[Arm]
+) -> bool:
     """With constant shares, every arm had the same fraction of its rewards at any earlier time."""
     kept = set(active)
-    columns = [i for i, (arm, track) in enumerate(tracks.items()) if arm in kept and track.n]
-    if len(columns) < 2 or not progress.shares:
+    columns = [i for i, (arm, seen) in enumerate(rewards.items()) if arm in kept and seen.n]
+    if len(columns) < 2 or not shares:
         return False
-    now = np.array([track.n for track in tracks.values()])[columns]
-    then = np.array(progress.shares)[:, columns]
+    now = np.array([seen.n for seen in rewards.values()])[columns]
+    then = np.array(shares)[:, columns]
     overall = then.sum(axis=1, keepdims=True) / now.sum()
     noise = np.sqrt(overall * (1 - overall) / now) + 1 / now
     return bool((np.abs(then / now - overall) > 4 * noise + 0.01).any())

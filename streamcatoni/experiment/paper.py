@@ -6,18 +6,31 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, ClassVar
+from typing import Any, ClassVar, Protocol, TypeVar
 
 from streamcatoni.checks import number
+from streamcatoni.estimators.assumptions import Assumptions
+from streamcatoni.maths.buckets import Buckets
 from streamcatoni.maths.radii import Theorem, Theorem31, Theorem41, rounded_down
 from streamcatoni.maths.root import catoni_root
 
-if TYPE_CHECKING:
-    from streamcatoni.experiment.settings import Arm, Settings
-    from streamcatoni.maths.buckets import Buckets
+Arm = TypeVar("Arm")
 
 # No experiment gets this far, and a larger count could overflow a float.
 MOST_PULLS = 2**60
+
+
+class Problem(Protocol):
+    """What a published rule reads of an experiment's settings."""
+
+    @property
+    def assumptions(self) -> Mapping[Any, Assumptions]: ...
+    @property
+    def contamination(self) -> float: ...
+    @property
+    def delta(self) -> float: ...
+    @property
+    def margin(self) -> float: ...
 
 
 @dataclass(frozen=True)
@@ -113,7 +126,7 @@ class PaperRule:
             return self._general
         return Theorem31(self.omega) if p == 2 or self.omega is not None else Theorem41()
 
-    def check(self, settings: Settings) -> None:
+    def check(self, settings: Problem) -> None:
         """Refuse settings that Algorithm 1 does not cover."""
         p, _ = common_moment(settings, "the paper's rule")
         most = self.theorem(p).max_eta(p)
@@ -123,7 +136,7 @@ class PaperRule:
                 f"the paper's rule needs {allowed} here, got contamination {settings.contamination}"
             )
 
-    def phase(self, m: int, settings: Settings) -> Phase:
+    def phase(self, m: int, settings: Problem) -> Phase:
         """The schedule and the constants of phase m = 1, 2, ..."""
         p, scale = common_moment(settings, "the paper's rule")
         theorem, eta, delta = self.theorem(p), settings.contamination, _level(m, settings)
@@ -135,11 +148,11 @@ class PaperRule:
         bound = theorem.unchecked(pulls, scale, eta, delta, p)
         return Phase(pulls, bound.alpha, bound.H, bound.G, bound.G * pulls ** (1 / p - 1), delta)
 
-    def count(self, phase: int, settings: Settings) -> int:
+    def count(self, phase: int, settings: Problem) -> int:
         """Rewards per arm by the end of a phase."""
         return self.phase(phase, settings).pulls
 
-    def losers(self, phase: int, samples: Mapping[Arm, Buckets], settings: Settings) -> list[Arm]:
+    def losers(self, phase: int, samples: Mapping[Arm, Buckets], settings: Problem) -> list[Arm]:
         """The arms that eq. 13 drops. One with fewer than n_min rewards takes no part."""
         p, scale = common_moment(settings, "the paper's rule")
         theorem, eta, delta = self.theorem(p), settings.contamination, _level(phase, settings)
@@ -159,7 +172,7 @@ def outclassed(spans: Mapping[Arm, tuple[float, float]]) -> list[Arm]:
     return [arm for arm, (estimate, width) in spans.items() if estimate + width < bar]
 
 
-def common_moment(settings: Settings, rule: str) -> tuple[float, float]:
+def common_moment(settings: Problem, rule: str) -> tuple[float, float]:
     """p and the arms' largest scale, for a published rule, which has no margin and no "auto"."""
     if settings.margin:
         raise ValueError(
@@ -173,5 +186,5 @@ def common_moment(settings: Settings, rule: str) -> tuple[float, float]:
     return p, largest
 
 
-def _level(phase: int, settings: Settings) -> float:
-    return settings.delta / (2 * len(settings.arms) * (phase + 1) ** 2)
+def _level(phase: int, settings: Problem) -> float:
+    return settings.delta / (2 * len(settings.assumptions) * (phase + 1) ** 2)

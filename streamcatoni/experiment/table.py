@@ -5,13 +5,11 @@ from __future__ import annotations
 import html
 import math
 import textwrap
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from streamcatoni.experiment.verdict import Verdict
+from streamcatoni.experiment.results import Results
 
 
-def headline(verdict: Verdict) -> str:
+def headline(verdict: Results) -> str:
     """The status in one line."""
     status = verdict.status.replace("_", " ").capitalize()
     arm = f": {printable(verdict.best)}" if verdict.best is not None else ""
@@ -20,7 +18,7 @@ def headline(verdict: Verdict) -> str:
     return f"{status}{arm} ({', '.join(notes)})"
 
 
-def rows(verdict: Verdict) -> list[list[str]]:
+def rows(verdict: Results) -> list[list[str]]:
     """The header and one row for each arm."""
     table = [["arm", "n", "estimate", "interval", "plain mean", "forged", "state"]]
     if verdict.control is not None:
@@ -68,7 +66,7 @@ def printable(name: object) -> str:
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(name))
 
 
-def as_text(verdict: Verdict) -> str:
+def as_text(verdict: Results) -> str:
     table = rows(verdict)
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     lines = [
@@ -83,7 +81,7 @@ def as_text(verdict: Verdict) -> str:
     return "\n".join([headline(verdict), *lines, *wrapped])
 
 
-def as_html(verdict: Verdict) -> str:
+def as_html(verdict: Results) -> str:
     def row(tag: str, cells: list[str]) -> str:
         return "<tr>" + "".join(f"<{tag}>{html.escape(cell)}</{tag}>" for cell in cells) + "</tr>"
 

@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 
 from streamcatoni import Experiment, identify_best_arm, run
 from streamcatoni.estimators.buffer import Buffer
-from streamcatoni.experiment import track
 from streamcatoni.experiment.events import Contradicted, Eliminated, Finished
+from streamcatoni.experiment.methods import in_step
 from streamcatoni.experiment.paper import PaperRule
 from tests.experiment.arms import fed, feed, gaussian
 
@@ -88,7 +88,7 @@ def test_very_unequal_counts_still_decide():
 
 @pytest.mark.parametrize("options", [BASE | {"adversary": "strong"}, BASE | {"rule": "paper"}])
 def test_fixed_counts_use_each_arms_first_rewards_and_queue_the_rest(options, monkeypatch):
-    monkeypatch.setattr(track, "MAX_QUEUE", 1500)
+    monkeypatch.setattr(in_step, "MAX_QUEUE", 1500)
     draws = gaussian(0, a=0, b=1)
     experiment = Experiment(draws, **options)
     assert experiment.observe_many("a", [*draws["a"](1000), *[2.0] * 9000]) == ()
@@ -99,7 +99,7 @@ def test_fixed_counts_use_each_arms_first_rewards_and_queue_the_rest(options, mo
 
 @pytest.mark.parametrize("options", [BASE | {"adversary": "strong"}, BASE | {"rule": "paper"}])
 def test_arms_in_step_never_overflow_the_queue(options, monkeypatch):
-    monkeypatch.setattr(track, "MAX_QUEUE", 100)
+    monkeypatch.setattr(in_step, "MAX_QUEUE", 100)
     experiment, _ = fed(gaussian(0, a=0, b=0), 30, 9000, **options | {"std": 300})
     assert not any("surplus" in warning for warning in experiment.verdict.warnings)
 

@@ -1,0 +1,1 @@
+"""The tests that can eliminate an arm, each with its own state."""
