@@ -22,7 +22,6 @@ class Consequence(NamedTuple):
 
 
 _NOTE = Consequence("note")
-_RESTART = "mend the cause and start a new experiment"
 
 CONSEQUENCES = {
     # A warning in a verdict of format 1
@@ -62,10 +61,13 @@ CONSEQUENCES = {
     "rejected_items": _NOTE,
     "empty_windows": _NOTE,
     "lost_rewards": Consequence("voids", "check the senders, or raise contamination"),
-    "lost_session": Consequence("voids", f"send with numbered producers, or {_RESTART}"),
+    "lost_session": Consequence("voids", "mend the cause and start a new experiment"),
     "unrouted_messages": Consequence("voids", "make the topics agree with the configuration"),
-    "clock_step": Consequence("voids", _RESTART),
-    "silent_units": Consequence("voids", "give a silent unit a value with empty"),
+    "clock_step": _NOTE,
+    "skipped_messages": _NOTE,
+    "silent_units": Consequence(
+        "voids", "start a new experiment in which empty gives a silent unit a value"
+    ),
     "units_in_both_arms": Consequence("voids", "keep each unit in one arm, or raise contamination"),
 }
 

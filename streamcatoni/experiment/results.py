@@ -1,14 +1,16 @@
 """The immutable records that a verdict is made of."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from types import MappingProxyType
-from typing import Literal
+from typing import Any, Literal, Self
 
+from streamcatoni.estimators.assumptions import Pair
 from streamcatoni.experiment.findings import Finding
 from streamcatoni.experiment.settings import Arm
 
 Status = Literal["running", "winner", "within_margin", "inconclusive", "contradicted"]
+Safety = Literal["safe", "harmed", "undecided"]
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,10 @@ class ArmSummary:
         The number of rewards, over all arms, at which it was dropped.
     contamination_lower, contamination_upper
         The share of its rewards that were corrupt: certainly at least, and assumed at most.
+    beyond_cap
+        The share of its rewards outside the verdict's `capped`.
+    eliminated_for
+        The guardrail that it harmed, if that is why it was dropped.
     """
 
     n: int
@@ -51,6 +57,42 @@ class ArmSummary:
     contamination_lower: float = 0.0
     contamination_upper: float = 1.0
     difference: Difference | None = None
+    beyond_cap: float = 0.0
+    eliminated_for: str | None = None
+
+
+@dataclass(frozen=True)
+class MetricSummary:
+    """One further metric in one arm. Each metric's intervals hold as the reward's do.
+
+    Attributes
+    ----------
+    n, missing
+        How many rows had a value, and how many had none.
+    status
+        For a guardrail and an arm other than the control, what is proved of it.
+    capped, beyond_cap
+        The range to which values were clipped, if any were, and the share outside it.
+    rate
+        Whether it is a share: every value is 0 or 1, or it has an `above`.
+    quantiles
+        With `above`: the `median`, `p95` and `p99` of the values. They carry no guarantee.
+    """
+
+    n: int
+    estimate: float
+    lower: float
+    upper: float
+    missing: int = 0
+    difference: Difference | None = None
+    status: Safety | None = None
+    capped: Pair | None = None
+    beyond_cap: float = 0.0
+    minimize: bool = False
+    tolerance: float | None = None
+    above: float | None = None
+    rate: bool = False
+    quantiles: Mapping[str, float] | None = None
 
 
 @dataclass(frozen=True, repr=False)
@@ -64,14 +106,23 @@ class Results:
     leader
         Always the best guess.
     certified
-        Whether the guarantee is proved under the stated assumptions, and the data raise no doubt
-        about them.
+        Whether no finding voids the guarantee. It says nothing of a result: see `proved`.
     reason
         Why the status is what it is, and what to do next.
     scale_estimated
         Whether `std="auto"` was used.
     fraud_survived
         The largest contamination at which `best` is still proved; None without a `best`.
+    capped
+        None if the claim is about the mean, else the range to which rewards were clipped.
+    metrics
+        For each further metric, each arm's summary.
+    segments
+        From `analyze` with `by`: a verdict for each value.
+    remaining
+        A forecast of the further rewards that a decision needs, if one is in sight.
+    rate
+        Whether every reward is 0 or 1.
     """
 
     status: Status
@@ -86,9 +137,23 @@ class Results:
     control: Arm | None = None
     scale_estimated: bool = False
     fraud_survived: float | None = None
+    capped: Pair | None = None
+    metrics: Mapping[str, Mapping[Arm, MetricSummary]] = field(default_factory=dict)
+    segments: Mapping[Any, Self] = field(default_factory=dict)
+    remaining: int | None = None
+    contamination: float | None = None
+    delta: float | None = None
+    rate: bool = False
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "arms", MappingProxyType(dict(self.arms)))
+        metrics = {name: MappingProxyType(dict(arms)) for name, arms in self.metrics.items()}
+        for name, entries in ("arms", self.arms), ("metrics", metrics), ("segments", self.segments):
+            object.__setattr__(self, name, MappingProxyType(dict(entries)))
+
+    @property
+    def proved(self) -> bool:
+        """Whether an arm is named, and certified."""
+        return self.certified and self.best is not None
 
     @property
     def warnings(self) -> tuple[str, ...]:

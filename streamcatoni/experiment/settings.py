@@ -9,10 +9,19 @@ from typing import Any, Literal, Protocol, Required, TypedDict, runtime_checkabl
 
 from streamcatoni.checks import integer, listing, number, one_of
 from streamcatoni.estimators.assumptions import Adversary, Assumptions, Pair, Std
+from streamcatoni.experiment.metric import Metric
 from streamcatoni.experiment.paper import PaperRule
 from streamcatoni.maths.buckets import Buckets
 
 Arm = str | int
+Weights = Mapping[Any, float] | Literal["any"]
+
+# The matched test keeps sums for every pair of arms.
+MOST_MATCHED_ARMS = 64
+# Under an automatic cap, no arm is judged on fewer rewards unless `min_samples` says so.
+MIN_SAMPLES = 800
+# The name under which a reward with a `tolerance` stands among the metrics.
+REWARD = "reward"
 
 
 @runtime_checkable
@@ -74,6 +83,13 @@ class Settings:
     control: Arm | None = None
     max_samples: int | None = None
     rule: Literal["sequential", "paper"] | FixedRule = "sequential"
+    weights: Weights | None = None
+    min_samples: int | None = None
+    covariate: str | None = None
+    regressor: Any = None
+    per: str | None = None
+    tolerance: float | None = None
+    metrics: Mapping[str, Any] | None = None
     assumptions: Mapping[Arm, Assumptions] = field(init=False, repr=False, compare=False)
     fixed_rule: FixedRule | None = field(init=False, repr=False, compare=False)
 
@@ -86,7 +102,6 @@ class Settings:
         arms = checked_arms(self.arms)
         assumptions = self._assumptions(arms)
         shared = assumptions[arms[0]]
-        shared.require()
         per_arm = {arm: assumed.std for arm, assumed in assumptions.items()}
         checked: dict[str, Any] = {
             "arms": arms,
@@ -99,16 +114,21 @@ class Settings:
             "minimize": bool(one_of("minimize", self.minimize, (False, True))),
             "margin": number("margin", self.margin, at_least=0),
             "fixed_rule": self.rule,
+            "weights": _checked_weights(self.weights, arms),
+            "metrics": _checked_metrics(self.metrics),
         }
         if self.control is not None:
             checked["control"] = arms[arms.index(one_of("control", self.control, arms))]
         if self.max_samples is not None:
             checked["max_samples"] = integer("max_samples", self.max_samples, at_least=1)
+        if self.min_samples is not None:
+            checked["min_samples"] = integer("min_samples", self.min_samples)
         if not isinstance(self.rule, FixedRule):
             paper = one_of("rule", self.rule, ("sequential", "paper")) == "paper"
             checked["fixed_rule"] = PaperRule() if paper else None
         for name, value in checked.items():
             object.__setattr__(self, name, value)
+        self._check_together()
         if self.fixed_rule is not None:
             self.fixed_rule.check(self)
 
@@ -125,6 +145,76 @@ class Settings:
     @property
     def scale_estimated(self) -> bool:
         return any(assumed.std == "auto" for assumed in self.assumptions.values())
+
+    @property
+    def tails_stated(self) -> bool:
+        """Whether there is a `std` or a `moment`, with which true means can be compared."""
+        return self.std is not None or self.moment is not None
+
+    @property
+    def matched(self) -> bool:
+        """Whether the rewards are put into blocks, for the matched test."""
+        sequential = self.adversary == "huber" and self.fixed_rule is None
+        return sequential and len(self.arms) <= MOST_MATCHED_ARMS
+
+    @property
+    def least_samples(self) -> int:
+        """The rewards that each arm needs before any decision about it."""
+        if self.min_samples is not None:
+            return self.min_samples
+        stated = self.bounds or (self.tails_stated and not self.scale_estimated)
+        return 0 if stated else MIN_SAMPLES
+
+    @property
+    def measured(self) -> dict[str, Metric]:
+        """Every metric with its contamination filled in. The reward comes first, as `REWARD`."""
+        own = Metric(
+            bounds=self.bounds,
+            minimize=self.minimize,
+            covariate=self.covariate,
+            regressor=self.regressor,
+            per=self.per,
+            tolerance=self.tolerance,
+        )
+        measured = {}
+        for name, metric in {REWARD: own, **(self.metrics or {})}.items():
+            try:
+                measured[name] = metric.within(self.contamination)
+            except ValueError as error:
+                raise ValueError(f"metric {name!r}: {error}") from None
+        return measured
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """The names of what a row carries beside its reward: metrics, denominators, covariates."""
+        measured = self.measured.values()
+        used = [*(metric.per for metric in measured), *(metric.covariate for metric in measured)]
+        return tuple(dict.fromkeys([*(self.metrics or ()), *filter(None, used)]))
+
+    def _check_together(self) -> None:
+        measured = self.measured
+        guarded = [name for name, metric in measured.items() if metric.tolerance]
+        if guarded and self.control is None:
+            raise ValueError(
+                f"a tolerance is measured from the control, so the guardrails {listing(guarded)} "
+                f"need one: pass control= one of {listing(self.arms)}"
+            )
+        if self.tolerance and self.margin:
+            raise ValueError("with a tolerance the reward picks no winner, so leave margin out")
+        if REWARD in self.columns:
+            raise ValueError(f"{REWARD!r} is the reward's own name; call the column something else")
+        if self.matched:
+            return
+        which = f"more than {MOST_MATCHED_ARMS} arms"
+        if self.fixed_rule or self.adversary == "strong":
+            which = "a published rule" if self.fixed_rule else "adversary='strong'"
+        if self.columns or self.tolerance:
+            raise ValueError(f"metrics, covariates and ratios cannot be used with {which}")
+        if not (self.tails_stated or self.bounds):
+            raise ValueError(
+                f"with {which}, a verdict needs a bound on the tails. Pass one of: std=<an upper "
+                "bound on the clean standard deviation>; moment=(p, v); bounds=(low, high)"
+            )
 
     def _assumptions(self, arms: tuple[Arm, ...]) -> dict[Arm, Assumptions]:
         def assuming(std: Std | None) -> Assumptions:
@@ -145,6 +235,31 @@ class Settings:
                 f"got {listing(self.std.items())}"
             )
         return {arm: assuming(self.std[arm]) for arm in arms}
+
+
+def _checked_weights(weights: Any, arms: tuple[Arm, ...]) -> Weights | None:
+    if weights is None or (isinstance(weights, str) and weights == "any"):
+        return weights
+    if not isinstance(weights, Mapping) or set(weights) != set(arms):
+        raise ValueError(
+            f"weights must be 'any', or give a share for each of the arms {listing(arms)} and no "
+            f"other, got {weights!r}"
+        )
+    return {arm: number(f"the weight of {arm!r}", weights[arm], above=0) for arm in arms}
+
+
+def _checked_metrics(metrics: Any) -> dict[str, Metric] | None:
+    if metrics is not None and not isinstance(metrics, Mapping):
+        raise TypeError(f"metrics must map each name to a Metric, got {metrics!r}")
+    checked = {}
+    for name, metric in (metrics or {}).items():
+        if not isinstance(name, str) or not isinstance(metric, Metric | Mapping):
+            raise TypeError(f"metrics must map each name to a Metric, got {name!r}: {metric!r}")
+        try:
+            checked[name] = metric if isinstance(metric, Metric) else Metric(**metric)
+        except (TypeError, ValueError) as error:
+            raise type(error)(f"metric {name!r}: {error}") from None
+    return checked or None
 
 
 def checked_arms(arms: Iterable[Any]) -> tuple[Arm, ...]:

@@ -81,6 +81,8 @@ class Reporter:
             control=settings.control,
             scale_estimated=settings.scale_estimated,
             fraud_survived=None if best is None else outcome.fraud_survived,
+            contamination=settings.contamination,
+            delta=settings.delta,
         )
 
     def _read(self) -> dict[Arm, Inference]:

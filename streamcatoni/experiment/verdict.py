@@ -5,13 +5,15 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import fields
-from typing import Any
+from typing import Any, TypeVar
 
 from streamcatoni.experiment.findings import Finding
-from streamcatoni.experiment.results import ArmSummary, Difference, Results, Status
+from streamcatoni.experiment.results import ArmSummary, Difference, MetricSummary, Results, Status
 from streamcatoni.experiment.table import as_html, as_text
 
-__all__ = ["ArmSummary", "Difference", "Status", "Verdict"]
+__all__ = ["ArmSummary", "Difference", "MetricSummary", "Status", "Verdict"]
+
+T = TypeVar("T", bound=Results | ArmSummary | MetricSummary | Difference | Finding)
 
 
 class Verdict(Results):
@@ -19,22 +21,21 @@ class Verdict(Results):
 
     def to_dict(self) -> dict[str, Any]:
         """The verdict as JSON's types, with None for an unbounded end."""
-        arms = {arm: _plain(summary) for arm, summary in self.arms.items()}
-        findings = [{**vars(f), "voids": f.voids, "holds": f.holds} for f in self.findings]
-        return _plain(self) | {"warnings": list(self.warnings), "findings": findings, "arms": arms}
+        document: dict[str, Any] = _plain(self)
+        return document
 
     @classmethod
     def from_dict(cls, document: Mapping[str, Any]) -> Verdict:
         """The inverse of `to_dict`. Other keys are ignored."""
-        arms = {}
-        for arm, entry in document["arms"].items():
-            summary = _unbounded(ArmSummary, entry)
-            if summary.get("difference"):
-                summary["difference"] = Difference(**_unbounded(Difference, summary["difference"]))
-            arms[arm] = ArmSummary(**summary)
-        uncoded = [{"code": "uncoded", "text": text} for text in document["warnings"]]
-        findings = tuple(Finding(f["code"], f["text"]) for f in document.get("findings", uncoded))
-        return cls(**_unbounded(cls, {**document, "arms": arms, "findings": findings}))
+        uncoded = [{"code": "uncoded", "text": text} for text in document.get("warnings", ())]
+        metrics, segments = document.get("metrics", {}), document.get("segments", {})
+        parts = {
+            "findings": tuple(_record(Finding, f) for f in document.get("findings", uncoded)),
+            "arms": _by_arm(ArmSummary, document["arms"]),
+            "metrics": {name: _by_arm(MetricSummary, arms) for name, arms in metrics.items()},
+            "segments": {value: cls.from_dict(part) for value, part in segments.items()},
+        }
+        return _record(cls, {**document, **parts})
 
     def __reduce__(self) -> tuple[Callable[..., Verdict], tuple[dict[str, Any]]]:
         return self.from_dict, (self.to_dict(),)
@@ -46,19 +47,29 @@ class Verdict(Results):
         return as_html(self)
 
 
-def _plain(record: Verdict | ArmSummary | Difference) -> dict[str, Any]:
-    document = {}
-    for field in fields(record):
-        value = getattr(record, field.name)
-        if isinstance(value, Difference):
-            value = _plain(value)
-        document[field.name] = None if isinstance(value, float) and math.isinf(value) else value
-    return document
+_DERIVED = {Verdict: ("warnings", "proved"), Finding: ("voids", "holds")}
 
 
-def _unbounded(kind: type, document: Mapping[str, Any]) -> dict[str, Any]:
+def _plain(value: Any) -> Any:
+    if isinstance(value, float | int | str | None):
+        return None if value in (math.inf, -math.inf) else value
+    if isinstance(value, tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, Mapping):
+        return {key: _plain(item) for key, item in value.items()}
+    names = [*(field.name for field in fields(value)), *_DERIVED.get(type(value), ())]
+    return {name: _plain(getattr(value, name)) for name in names}
+
+
+def _by_arm(kind: type[T], entries: Mapping[Any, Mapping[str, Any]]) -> dict[Any, T]:
+    return {arm: _record(kind, entry) for arm, entry in entries.items()}
+
+
+def _record(kind: type[T], document: Mapping[str, Any]) -> T:
     known = {f.name: document[f.name] for f in fields(kind) if f.name in document}
     for name, value in known.items():
         if value is None and name.endswith(("lower", "upper")):
             known[name] = -math.inf if name.endswith("lower") else math.inf
-    return known
+        elif value and name in ("difference", "capped"):
+            known[name] = tuple(value) if name == "capped" else _record(Difference, value)
+    return kind(**known)
