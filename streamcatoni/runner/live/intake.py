@@ -1,9 +1,8 @@
 """The runner without its network: a batch of messages in, one commit, and what to publish out."""
 
-import sqlite3
 import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -11,7 +10,7 @@ from streamcatoni.runner.config import Config
 from streamcatoni.runner.live.experiment import LiveExperiment
 from streamcatoni.runner.live.routing import Router
 from streamcatoni.runner.live.windows import Drained
-from streamcatoni.runner.storage.database import Store, explained
+from streamcatoni.runner.storage.database import Store
 from streamcatoni.runner.wire.items import Message
 from streamcatoni.runner.wire.snapshot import Point, Snapshot
 
@@ -78,41 +77,48 @@ class Intake:
     """The experiments of one state file. It blocks, and belongs to the thread that built it."""
 
     def __init__(self, config: Config) -> None:
-        self._config = config
-        self.router = Router(config)
         self.store = Store(config.state)
-        self._tallies: dict[str, LiveExperiment] = {}
         self._closing: set[str] = set()
         self._behind: set[str] = set()
         self._next_refresh = 0.0
         try:
-            with self._transaction(time.time()):
-                pass
+            self.reload(config, time.time())
         except BaseException:
             self.store.close()
             raise
+
+    def reload(self, config: Config, now: float) -> None:
+        """Run the experiments of `config` from now on, or raise and change nothing."""
+        router = Router(config)
+        with self.store.transaction():
+            experiments = self._load(config, now)
+        self.config, self.router, self._experiments = config, router, experiments
+        self._behind, self._closing = set(experiments), self._closing & experiments.keys()
+
+    def _load(self, config: Config, now: float) -> dict[str, LiveExperiment]:
+        return {e.name: LiveExperiment(self.store.db, e, now) for e in config.experiments}
 
     def step(self, step: Step) -> Outcome:
         """Commit all of `step`, or raise `OSError` and commit none of it."""
         arrivals = self.router.sort(step.messages)
         outcome = Outcome()
         with self._transaction(step.now):
-            tallies = self._tallies
+            experiments = self._experiments
             for name, number in step.published.items():
-                tallies[name].forget_events(number)
+                experiments[name].forget_events(number)
             for name, items in arrivals.items():
-                tally = tallies[name]
-                tally.take(items, step.now)
-                outcome.acks[name], tally.ledger.acks = tally.ledger.acks, {}
-                outcome.rejections[name], tally.rejections = tally.rejections, []
+                live = experiments[name]
+                live.take(items, step.now)
+                outcome.acks[name], live.seen.acks = live.seen.acks, {}
+                outcome.rejections[name], live.admission.rejections = live.admission.rejections, []
             closing = {*step.drained, *self._closing}
             for name in closing:
-                tallies[name].close_windows(step.drained.get(name), step.now)
-            self._closing = {name for name in closing if tallies[name].closing}
+                experiments[name].close_windows(step.drained.get(name), step.now)
+            self._closing = {name for name in closing if experiments[name].closing}
             for name in step.conclude:
-                tallies[name].conclude(step.now)
+                experiments[name].conclude(step.now)
             self._behind.update(
-                n for n in (*arrivals, *closing, *step.conclude) if tallies[n].changed
+                n for n in (*arrivals, *closing, *step.conclude) if experiments[n].changed
             )
             outcome.reports = self._refresh(step.refresh)
         outcome.closing = bool(self._closing)
@@ -125,11 +131,11 @@ class Intake:
         everything = forced or start >= self._next_refresh
         reports = {}
         for name in self._behind:
-            tally = self._tallies[name]
-            if everything or tally.urgent:
-                snapshot = tally.refresh()
-                history = tally.history.ending_with(snapshot.point)
-                reports[name] = Report(snapshot, history, tuple(tally.progress.events))
+            live = self._experiments[name]
+            if everything or live.urgent:
+                snapshot = live.refresh()
+                history = live.history.ending_with(snapshot.point)
+                reports[name] = Report(snapshot, history, tuple(live.progress.events))
         self._behind -= reports.keys()
         if everything and reports:
             # However many experiments there are, verdicts get at most half of the time.
@@ -139,20 +145,14 @@ class Intake:
     @contextmanager
     def _transaction(self, now: float) -> Iterator[None]:
         try:
-            with explained(self.store.path), self.store.transaction():
-                if not self._tallies:
-                    experiments = self._config.experiments
-                    self._tallies = {
-                        e.name: LiveExperiment(self.store.db, e, now) for e in experiments
-                    }
-                    self._behind = set(self._tallies)
+            with self.store.transaction():
+                if not self._experiments:
+                    self._experiments = self._load(self.config, now)
+                    self._behind = set(self._experiments)
                 yield
         except BaseException:
             # Memory is ahead of the disk now, so the next step loads the last commit again.
-            self._tallies = {}
-            # A full disk may leave room to reuse the log once it has been copied to the file.
-            with suppress(sqlite3.Error):
-                self.store.db.execute("PRAGMA wal_checkpoint(PASSIVE)")
+            self._experiments = {}
             raise
 
     def close(self) -> None:

@@ -5,27 +5,20 @@ units that have become samples are no richer in fast buyers than the rest.
 """
 
 import math
-import sqlite3
 import sys
 from collections import defaultdict, deque
 from typing import NamedTuple
 
-import msgspec
-
-from streamcatoni.runner.live.losses import Losses
-from streamcatoni.runner.storage.database import as_json
+from streamcatoni.runner.storage.saved import IntakeState
+from streamcatoni.runner.storage.units import Reward, StoredUnits, Unit
 from streamcatoni.runner.wire.items import Item
-from streamcatoni.runner.wire.snapshot import Counts
 
 CLOSE_AT_ONCE = 20_000
 """The most windows that one commit closes."""
 _BACKFILL_PAUSE = 60.0
 """A backfill is over after a silence of this long, or of the grace period if that is longer."""
-_CORRECTABLE = 16
-"""The most lost rewards of one unit whose ids are kept."""
 _RESEND_TIME = 60.0
 """After an outage producers get the grace period, up to this, to come back and resend."""
-_AMONG = "experiment = ? AND unit IN (SELECT value FROM json_each(?))"
 
 
 class Drained(NamedTuple):
@@ -33,45 +26,6 @@ class Drained(NamedTuple):
 
     time: float
     connected_for: float = math.inf
-
-
-class _Unit(msgspec.Struct, gc=False):
-    """A row of the table `units`. It was exposed between `earliest` and `opened`."""
-
-    unit: str
-    arm: str
-    earliest: float
-    opened: float
-    stamped: bool
-    received: float
-    total: float = 0.0
-    rewards: int = 0
-    lost: str | None = None
-    closed: bool = False
-
-    def lose(self, id: str | None) -> None:
-        """Note a reward that the sample lacks. One noted as "" cannot be corrected."""
-        ids = self._lost_ids()
-        ids.add(id if id and (id in ids or len(ids) < _CORRECTABLE) else "")
-        self.lost = as_json(sorted(ids))
-
-    def recover(self, id: str) -> None:
-        ids = self._lost_ids() - {id}
-        self.lost = as_json(sorted(ids)) if ids else None
-
-    def _lost_ids(self) -> set[str]:
-        return msgspec.json.decode(self.lost or "[]", type=set[str])
-
-
-class _Reward(msgspec.Struct, gc=False):
-    """A row of the table `unmatched`. A reward that was rejected has no value."""
-
-    unit: str
-    earliest: float
-    latest: float
-    stamped: bool
-    value: float | None
-    id: str | None
 
 
 class Windows:
@@ -82,25 +36,13 @@ class Windows:
     """
 
     def __init__(
-        self,
-        db: sqlite3.Connection,
-        key: int,
-        counts: Counts,
-        losses: Losses,
-        *,
-        length: float,
-        grace: float,
-        aggregate: str,
-        drained: float,
+        self, stored: StoredUnits, state: IntakeState, length: float, grace: float
     ) -> None:
-        self._db = db
-        self._key = key
-        self._counts = counts
-        self._losses = losses
+        self._stored = stored
+        self._counts, self._losses, self._aggregate = state.counts, state.losses, state.aggregate
         self._length = length
         self._grace = grace
-        self._aggregate = aggregate
-        self._drained = Drained(drained, connected_for=-math.inf)
+        self._drained = Drained(state.drained, connected_for=-math.inf)
         # The latest event time that was not in the future, and when such an event last arrived.
         self._newest = -math.inf
         self._heard = -math.inf
@@ -110,9 +52,7 @@ class Windows:
     def add(self, exposures: list[Item], rewards: list[Item], now: float) -> None:
         """Take new items that were received at `now`. A `reward` of None marks a rejected one."""
         self._note_times([*exposures, *rewards], now)
-        names = as_json({str(item.unit) for item in (*exposures, *rewards)})
-        rows = self._db.execute(f"SELECT * FROM units WHERE {_AMONG}", (self._key, names))
-        units = {row[1]: _Unit(*row[1:]) for row in rows}
+        units = self._stored.find({str(item.unit) for item in (*exposures, *rewards)})
         since = min(self._drained.time, now)
         changed = self._expose(units, exposures, since, now)
         unmatched = []
@@ -121,23 +61,17 @@ class Windows:
             id = None if item.id is None else str(item.id)
             unit = units.get(name)
             if ts is not None:
-                reward = _Reward(name, ts, ts, True, item.reward, id)
+                reward = Reward(name, ts, ts, True, item.reward, id)
             else:
                 # It came after its exposure, even if that one's clock is ahead.
                 latest = now if unit is None else max(now, unit.opened)
-                reward = _Reward(name, since, latest, False, item.reward, id)
+                reward = Reward(name, since, latest, False, item.reward, id)
             if unit is None:
-                unmatched.append((self._key, *msgspec.structs.astuple(reward)))
+                unmatched.append(reward)
                 self._count_waiting(reward, 1)
             elif self._credit(unit, reward):
                 changed[name] = unit
-        self._db.executemany("INSERT INTO unmatched VALUES (?, ?, ?, ?, ?, ?, ?)", unmatched)
-        self._db.executemany(
-            "INSERT INTO units VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) "
-            "ON CONFLICT (experiment, unit) DO UPDATE "
-            "SET total = excluded.total, rewards = excluded.rewards, lost = excluded.lost",
-            [(self._key, *msgspec.structs.astuple(unit)) for unit in changed.values()],
-        )
+        self._stored.save(changed.values(), unmatched)
 
     def _note_times(self, items: list[Item], now: float) -> None:
         past = [ts for item in items if (ts := now if item.ts is None else item.ts) <= now]
@@ -153,8 +87,8 @@ class Windows:
                 self._backfill.append((expiry, oldest))
 
     def _expose(
-        self, units: dict[str, _Unit], exposures: list[Item], since: float, now: float
-    ) -> dict[str, _Unit]:
+        self, units: dict[str, Unit], exposures: list[Item], since: float, now: float
+    ) -> dict[str, Unit]:
         """Open the windows of new units, with the rewards that waited for them."""
         opened = {}
         for item in exposures:
@@ -162,28 +96,23 @@ class Windows:
             if name in units:
                 self._counts.conflicts += units[name].arm != arm
             elif ts is None:
-                units[name] = opened[name] = _Unit(name, arm, since, now, False, now)
+                units[name] = opened[name] = Unit(name, arm, since, now, False, now)
             else:
-                units[name] = opened[name] = _Unit(name, arm, ts, ts, True, now)
+                units[name] = opened[name] = Unit(name, arm, ts, ts, True, now)
         self._counts.open_windows += len(opened)
         if opened and (self._counts.unmatched or self._losses.waiting):
-            among = (self._key, as_json(opened))
-            # Within a unit the index gives them in their order of arrival.
-            waiting = f"SELECT * FROM unmatched INDEXED BY unmatched_units WHERE {_AMONG}"
-            for row in self._db.execute(waiting, among):
-                reward = _Reward(*row[1:])
+            for reward in self._stored.pop_unmatched(opened):
                 self._credit(opened[reward.unit], reward)
                 self._count_waiting(reward, -1)
-            self._db.execute(f"DELETE FROM unmatched WHERE {_AMONG}", among)
         return opened
 
-    def _count_waiting(self, reward: _Reward, change: int) -> None:
+    def _count_waiting(self, reward: Reward, change: int) -> None:
         if reward.value is None:
             self._losses.waiting += change
         else:
             self._counts.unmatched += change
 
-    def _credit(self, unit: _Unit, reward: _Reward) -> bool:
+    def _credit(self, unit: Unit, reward: Reward) -> bool:
         """Add a reward to its unit if it may fall in the window. Tell whether the unit changed."""
         accepted = reward.value is not None
         if reward.earliest > unit.opened + self._length:
@@ -227,24 +156,17 @@ class Windows:
         # Live events say nothing of how far a backfill has got; the oldest that still arrive do.
         # They hold a window no longer than a live one stays open, or one bad clock would stall all.
         reached = self._backfill[0][1] - self._grace if self._backfill else math.inf
-        limits = (horizon - self._length, settled, reached - self._length, settled - self._length)
-        due = self._db.execute(
-            "SELECT unit, arm, total, rewards, lost FROM units INDEXED BY open_units "
-            "WHERE experiment = ? AND closed = 0 AND opened <= ? AND received <= ? "
-            "AND (opened <= ? OR received <= ?) ORDER BY opened LIMIT ?",
-            (self._key, *limits, CLOSE_AT_ONCE),
-        ).fetchall()
+        both = (horizon - self._length, settled)
+        either = (reached - self._length, settled - self._length)
+        due = self._stored.close(both, either, CLOSE_AT_ONCE)
         samples: defaultdict[str, list[float]] = defaultdict(list)
-        for _, arm, total, rewards, lost in due:
-            if lost:
-                self._count_damaged(arm)
-            self._counts.empty_windows += not rewards
+        for unit in due:
+            if unit.lost:
+                self._count_damaged(unit.arm)
+            self._counts.empty_windows += not unit.rewards
             if self._aggregate == "sum":
-                samples[arm].append(total)
-            elif rewards:
-                samples[arm].append(total / rewards)
-        if due:
-            among = (self._key, as_json(row[0] for row in due))
-            self._db.execute(f"UPDATE units SET closed = 1 WHERE {_AMONG}", among)
-            self._counts.open_windows -= len(due)
+                samples[unit.arm].append(unit.total)
+            elif unit.rewards:
+                samples[unit.arm].append(unit.total / unit.rewards)
+        self._counts.open_windows -= len(due)
         return len(due), samples

@@ -1,6 +1,5 @@
-"""The state file: its format, its version and the lock that admits one runner."""
+"""The state file: its transactions, and the lock that admits one runner."""
 
-import secrets
 import sqlite3
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
@@ -8,52 +7,7 @@ from pathlib import Path
 
 import msgspec
 
-FORMAT = 1
-"""SQLite's `user_version`. A release that changes the schema raises it and migrates on opening."""
-_APPLICATION = int.from_bytes(b"SCAT")
-
-_SCHEMA = f"""
-BEGIN;
-PRAGMA application_id = {_APPLICATION};
-PRAGMA user_version = {FORMAT};
-
--- One row: the MQTT client id, and the filters of its session as a JSON array.
-CREATE TABLE session (client_id TEXT NOT NULL, filters TEXT NOT NULL);
-INSERT INTO session VALUES ('{{client_id}}', '[]');
-
--- `progress` is JSON: counts, unpublished events and what a sample is.
-CREATE TABLE experiments (key INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE,
-    progress TEXT NOT NULL);
-
--- An experiment is its checkpoint, from Experiment.to_bytes, followed by its journal in order.
--- A journal entry is a MessagePack map from arm to little-endian doubles.
-CREATE TABLE checkpoints (experiment INTEGER PRIMARY KEY, data BLOB NOT NULL);
-CREATE TABLE journal (experiment INTEGER, position INTEGER, data BLOB NOT NULL,
-    PRIMARY KEY (experiment, position));
-
--- MessagePack, because JSON has no infinity: [time, samples, arms].
-CREATE TABLE history (experiment INTEGER, position INTEGER, data BLOB NOT NULL,
-    PRIMARY KEY (experiment, position));
-
--- What has been counted: ids (kind 0 for rewards, 1 for exposures) and runs of sequence numbers.
-CREATE TABLE ids (experiment INTEGER, kind INTEGER, id TEXT,
-    PRIMARY KEY (experiment, kind, id)) WITHOUT ROWID;
-CREATE TABLE spans (experiment INTEGER, producer TEXT, first INTEGER, last INTEGER NOT NULL,
-    PRIMARY KEY (experiment, producer, first)) WITHOUT ROWID;
-
--- Exposed units, and rewards that wait for an exposure. `stamped` says the time is the sender's;
--- otherwise it is a range that begins at `earliest`. `lost` is a JSON array of the ids of rewards
--- that a unit lacks, and a `reward` of NULL was rejected.
-CREATE TABLE units (experiment INTEGER, unit TEXT, arm TEXT NOT NULL, earliest REAL NOT NULL,
-    opened REAL NOT NULL, stamped INTEGER NOT NULL, received REAL NOT NULL, total REAL NOT NULL,
-    rewards INTEGER NOT NULL, lost TEXT, closed INTEGER NOT NULL,
-    PRIMARY KEY (experiment, unit)) WITHOUT ROWID;
-CREATE INDEX open_units ON units (experiment, opened, received) WHERE closed = 0;
-CREATE TABLE unmatched (experiment INTEGER NOT NULL, unit TEXT NOT NULL, earliest REAL NOT NULL,
-    latest REAL NOT NULL, stamped INTEGER NOT NULL, reward REAL, id TEXT);
-CREATE INDEX unmatched_units ON unmatched (experiment, unit);
-COMMIT;
-"""
+from streamcatoni.runner.storage.schema import SCHEMA, migrate
 
 
 def as_json(names: Iterable[str]) -> str:
@@ -71,9 +25,9 @@ class Store:
             stack.enter_context(closing(_take_lock(path)))
             self.db = stack.enter_context(closing(sqlite3.connect(path, isolation_level=None)))
             if _is_blank(self.db):
-                # 23 letters and digits is the client id that every broker must accept.
-                self.db.executescript(_SCHEMA.format(client_id=f"run{secrets.token_hex(10)}"))
-            _check_format(self.db, path)
+                self.db.executescript(SCHEMA)
+            with self.transaction():
+                migrate(self.db, path)
             self.db.execute("PRAGMA journal_mode = WAL")
             self.db.execute("PRAGMA journal_size_limit = 67108864")
             self.db.execute("PRAGMA cache_size = -16384")
@@ -87,11 +41,18 @@ class Store:
     @contextmanager
     def transaction(self) -> Iterator[None]:
         """Commit all that the block writes, or none of it."""
-        if self.db.in_transaction:  # The last rollback failed too.
-            self.db.rollback()
-        self.db.execute("BEGIN")
-        with self.db:
-            yield
+        with explained(self.path):
+            if self.db.in_transaction:  # The last rollback failed too.
+                self.db.rollback()
+            self.db.execute("BEGIN")
+            try:
+                with self.db:
+                    yield
+            except sqlite3.OperationalError:
+                # A full disk may leave room to reuse the log once it has been copied to the file.
+                with suppress(sqlite3.Error):
+                    self.db.execute("PRAGMA wal_checkpoint(PASSIVE)")
+                raise
 
     def save_filters(self, filters: list[str]) -> None:
         self.db.execute("UPDATE session SET filters = ?", (as_json(filters),))
@@ -112,7 +73,7 @@ def reading(path: Path) -> Iterator[sqlite3.Connection]:
         raise FileNotFoundError(f"there is no state at {path}; `streamcatoni run` creates it")
     with explained(path), closing(_read_only(path, timeout=5)) as db:
         db.execute("BEGIN")
-        _check_format(db, path)
+        migrate(db, path)
         yield db
 
 
@@ -162,14 +123,3 @@ def _read_only(path: Path, timeout: float) -> sqlite3.Connection:
 
 def _is_blank(db: sqlite3.Connection) -> bool:
     return db.execute("SELECT 1 FROM sqlite_master").fetchone() is None
-
-
-def _check_format(db: sqlite3.Connection, path: Path) -> None:
-    if db.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION:
-        raise ValueError(f"{path} is not a streamcatoni state file")
-    [version] = db.execute("PRAGMA user_version").fetchone()
-    if version > FORMAT:
-        raise ValueError(
-            f"{path} has format {version} and this release reads up to {FORMAT}; "
-            "upgrade streamcatoni"
-        )

@@ -10,13 +10,35 @@ from typing import Any
 import msgspec
 
 from streamcatoni.experiment.experiment import Experiment
-from streamcatoni.runner.live.losses import Losses, qualified
 from streamcatoni.runner.storage.database import is_locked, reading
 from streamcatoni.runner.storage.history import History
-from streamcatoni.runner.storage.journal import Journal
+from streamcatoni.runner.storage.journal import Journal, write_checkpoint
 from streamcatoni.runner.wire.snapshot import Counts, Point, Snapshot
 
 log = logging.getLogger("streamcatoni.runner")
+
+
+class Losses(msgspec.Struct):
+    """The rewards that an experiment's windows have lost.
+
+    Attributes
+    ----------
+    damaged
+        For each arm, the closed windows that lack a reward.
+    nameless
+        Rejected rewards whose unit could not be read.
+    waiting
+        Rejected rewards whose unit is not exposed yet.
+    at_decision
+        The excess when a decision was taken, if there was one. Later samples dilute the losses,
+        but do not take that decision again.
+
+    """
+
+    damaged: dict[str, int] = {}
+    nameless: int = 0
+    waiting: int = 0
+    at_decision: str | None = None
 
 
 class IntakeState(msgspec.Struct):
@@ -40,19 +62,22 @@ class SavedExperiment:
     """One experiment of a state file."""
 
     def __init__(self, db: sqlite3.Connection, name: str) -> None:
-        self.name = name
+        self._db, self.name = db, name
         query = "SELECT key, progress FROM experiments WHERE name = ?"
         self.key, progress = db.execute(query, (name,)).fetchone()
         self.progress = msgspec.json.decode(progress, type=IntakeState)
         self.journal = Journal(db, self.key)
         self.history = History(db, self.key)
 
+    def write(self) -> None:
+        progress = msgspec.json.encode(self.progress).decode()
+        self._db.execute("UPDATE experiments SET progress = ? WHERE key = ?", (progress, self.key))
+
     def snapshot(self) -> Snapshot:
         """Describe the experiment. A verdict that fails must not take others down with it."""
         experiment, progress, problem = self.journal.experiment, self.progress, self.journal.failure
-        losses = None if progress.window is None else progress.losses
         try:
-            verdict = qualified(experiment, progress.counts, losses)
+            verdict = experiment.verdict
             assign = (experiment.choice,) if experiment.done else experiment.active
         except Exception as error:
             log.exception("%s: the verdict could not be computed", self.name)
@@ -69,6 +94,14 @@ class SavedExperiment:
             updated=progress.updated,
             problem=problem,
         )
+
+
+def create(db: sqlite3.Connection, name: str, state: IntakeState, empty: Experiment) -> None:
+    """Store an experiment, unless there is one of that name."""
+    row = (name, msgspec.json.encode(state).decode())
+    added = db.execute("INSERT OR IGNORE INTO experiments (name, progress) VALUES (?, ?)", row)
+    if added.rowcount:
+        write_checkpoint(db, added.lastrowid or 0, empty)
 
 
 @dataclass(frozen=True)

@@ -43,15 +43,13 @@ LOSSES = {
 
 @pytest.mark.parametrize("exposed_first", [True, False])
 @pytest.mark.parametrize("loss", LOSSES)
-def test_a_winner_made_by_lost_rewards_is_not_certified(b, loss, exposed_first):
+def test_lost_rewards_make_no_winner(b, loss, exposed_first):
     for step in (expose, LOSSES[loss])[:: 1 if exposed_first else -1]:
         step(b)
         b.restart()
     pay(b, A, 4)
     b.drain(110)
-    assert (b.snapshot.verdict.best, judged(b), b.counts.unmatched) == ("a", (False, True), 0)
-    assert "lack rewards" in b.snapshot.verdict.reason
-    assert b.reports["test"].events[-1]["verdict"]["certified"] is False
+    assert (b.snapshot.assign, judged(b), b.counts.unmatched) == (("a", "b"), (False, True), 0)
     assert read_state(b.config.state).snapshots["test"] == b.snapshot
 
 
@@ -87,16 +85,16 @@ def test_a_corrected_reward_is_not_lost(b):
     assert (b.snapshot.verdict.best, judged(b)) == ("b", (True, False))
 
 
-def test_later_samples_do_not_certify_a_decision_taken_on_losses(b, bench):
+def test_a_decision_waits_until_contamination_covers_the_losses(b):
     expose(b)
     pay(b, A, 4)
     pay(b, B[:3], "x")
     b.drain(110)
+    assert not b.snapshot.done
     expose(b, range(400, 800))
     pay(b, range(400, 800, 2), 4)
     b.drain(110)
-    assert (b.snapshot.verdict.samples, judged(b)) == (800, (False, True))
-    assert not judged(bench(windowed(contamination=0.02)))[1]
+    assert (b.snapshot.verdict.best, judged(b)) == ("a", (True, False))
 
 
 @pytest.mark.parametrize(

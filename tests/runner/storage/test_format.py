@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from streamcatoni.runner.storage.database import FORMAT
+from streamcatoni.runner.storage.schema import FORMAT
 from tests.runner.harness import Bench, experiment, topic
 
 FOLDER = Path(__file__).with_name("formats")
