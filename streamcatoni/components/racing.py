@@ -14,6 +14,7 @@ from streamcatoni.estimators.mean import CatoniMean
 from streamcatoni.estimators.pickling import VersionedPickle
 from streamcatoni.experiment.events import Eliminated, Event, Finished
 from streamcatoni.experiment.experiment import Experiment
+from streamcatoni.experiment.findings import Finding
 from streamcatoni.experiment.verdict import Verdict
 
 NOT_CERTIFIED = (
@@ -124,9 +125,8 @@ class RacingRegressor(ModelSelectionRegressor, VersionedPickle):
     def verdict(self) -> Verdict:
         """The race so far, with each model under its position in `models`."""
         verdict = self._experiment.verdict
-        return dataclasses.replace(
-            verdict, certified=False, warnings=(NOT_CERTIFIED, *verdict.warnings)
-        )
+        findings = (Finding("uncoded", NOT_CERTIFIED), *verdict.findings)
+        return dataclasses.replace(verdict, certified=False, findings=findings)
 
     def learn_one(self, x: dict[Any, Any], y: float, **kwargs: Any) -> None:
         """Score, then train, the surviving models on a row and its finite target."""
