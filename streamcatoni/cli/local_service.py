@@ -104,9 +104,6 @@ async def start_service(
         yield LocalService(runner, client)
 
 
-rehearse = start_service
-
-
 @contextmanager
 def on_termination(handler: Callable[..., object] = signal.default_int_handler) -> Iterator[None]:
     """Handle `kill` and a closed terminal, by default as Ctrl-C, so that clean-up runs."""

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from streamcatoni.checks import Floats
-from streamcatoni.cli.local_service import LocalService, rehearse
+from streamcatoni.cli.local_service import LocalService, start_service
 from streamcatoni.experiment.methods.protocol import GROWTH
 from streamcatoni.files.batch import Batch
 from streamcatoni.reports.terminal import watch
@@ -52,7 +52,7 @@ async def play(
     """Send rows until the verdict is final or they run out, and return the finished service."""
     least = _LEAST_PER_ARM * len(experiment.arms)
     sizes = slice_sizes(least, MESSAGE_ITEMS, experiment.max_samples or math.inf)
-    async with rehearse(experiment, broker) as service:
+    async with start_service(experiment, broker) as service:
         with watch() as show:
             for arms, values in slices(batches, sizes):
                 await service.send(arms, values)

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
 from streamcatoni.experiment.experiment import Experiment
+from streamcatoni.experiment.findings import Finding
 from streamcatoni.experiment.settings import Options, Settings
 from streamcatoni.experiment.verdict import Verdict
 from streamcatoni.files.batch import skipped_note
@@ -78,12 +79,10 @@ def compare(
             f"its columns; got {type(data).__name__}, arm={request.arm!r} and "
             f"reward={request.reward!r}"
         )
-    verdict = Experiment.judge({arm: folded.buffers[arm] for arm in arms}, **options)
+    findings = [Finding("skipped_rows", skipped_note(folded.skipped))] if folded.skipped else []
+    verdict = Experiment.judge({arm: folded.buffers[arm] for arm in arms}, findings, **options)
     if verdict.samples > (options.get("max_samples") or verdict.samples):
         raise ValueError(f"analyze uses all {verdict.samples:,} samples; leave max_samples out")
-    if folded.skipped:
-        notes = (*verdict.warnings, skipped_note(folded.skipped))
-        verdict = dataclasses.replace(verdict, warnings=notes)
     return verdict, folded.skipped
 
 

@@ -80,7 +80,7 @@ class Rewards:
     def batches(self, progress: bool = False) -> Iterator[Batch]:
         """The rewards in the file's order, with a bar on a terminal if `progress`."""
         count = 0
-        with _blaming(self._name), progress_bar("Inference", progress) as advance:
+        with _blaming(self._name), progress_bar("Reading", progress) as advance:
             checked = self._cells.read(advance)
             if self._by_unit and self._units is None:
                 self._units = UnitTotals(checked, self._scratch)

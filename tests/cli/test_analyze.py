@@ -97,4 +97,4 @@ def test_a_terminal_gets_a_progress_bar_beside_clean_json():
             while text := terminal.read(4096):
                 shown += text
         assert json.load(child.stdout)["best"] == "new"
-    assert b"Inference" in shown
+    assert b"Reading" in shown

@@ -159,7 +159,7 @@ async def test_a_broker_that_goes_away_ends_the_replay(tmp_path, monkeypatch):
     monkeypatch.setattr(local_service, "_PATIENCE", 0.5)
     experiment = ExperimentConfig(name="x", arms=("a", "b"), std=1, contamination=0)
     with Mosquitto(tmp_path) as broker, pytest.raises(ConnectionError, match="no progress"):
-        async with local_service.rehearse(experiment, BrokerConfig(url=broker.url)) as running:
+        async with local_service.start_service(experiment, BrokerConfig(url=broker.url)) as running:
             broker.stop()
             await running.send(["a"], np.ones(1))
 
