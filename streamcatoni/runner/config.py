@@ -4,6 +4,7 @@ import os
 import ssl
 import tomllib
 from collections import Counter
+from dataclasses import asdict, fields
 from pathlib import Path
 from typing import Any, Literal, cast
 from urllib.parse import SplitResult, urlsplit
@@ -11,14 +12,16 @@ from urllib.parse import SplitResult, urlsplit
 import msgspec
 from msgspec.structs import force_setattr
 
-from streamcatoni.checks import integer, number, one_of
-from streamcatoni.experiment.settings import Options, Settings
+from streamcatoni.checks import integer, listing, number, one_of
+from streamcatoni.experiment.metric import Metric
+from streamcatoni.experiment.settings import REWARD, Options, Settings
 from streamcatoni.runner.wire import items as wire
 from streamcatoni.runner.wire.sources import Source, SourceConfig
 from streamcatoni.runner.wire.topics import check_level, is_covered
 
 _PORTS = {"mqtt": 1883, "mqtts": 8883, "ws": 80, "wss": 443}
 _MAX_FILE = 16 * 2**20
+_AGGREGATES = ("sum", "count", "any", "mean", "min", "max", "last", "change")
 
 
 class _Table(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -133,6 +136,31 @@ class WebConfig(_Table, frozen=True, kw_only=True):
         number("port", integer("port", self.port), at_most=65535)
 
 
+class MetricConfig(_Table, frozen=True, kw_only=True):
+    """A further metric: the keywords of `Metric`, and how a unit's values become one."""
+
+    bounds: tuple[float, float] | None = None
+    contamination: float | None = None
+    minimize: bool = Metric.minimize
+    covariate: str | None = None
+    per: str | None = None
+    above: float | None = None
+    tolerance: float | None = None
+    aggregate: str = "sum"
+    empty: float | None = None
+
+    @classmethod
+    def of(cls, name: str, given: Any) -> "MetricConfig":
+        """Take a `MetricConfig`, a `Metric` or a dict of keywords."""
+        if isinstance(given, cls):
+            return given
+        keywords = asdict(given) if isinstance(given, Metric) else given
+        try:
+            return cls(**{key: value for key, value in dict(keywords).items() if value is not None})
+        except (TypeError, ValueError) as error:
+            raise TypeError(f"metric {name!r}: {error}") from None
+
+
 class ExperimentConfig(_Table, frozen=True, kw_only=True):
     """One experiment: the keywords of `Experiment`, and how its samples arrive.
 
@@ -148,7 +176,20 @@ class ExperimentConfig(_Table, frozen=True, kw_only=True):
     grace
         Seconds that a window waits for messages in transit, and by which clocks may differ.
     aggregate
-        `"sum"`, with 0 for a unit without rewards, or `"mean"`, with no sample for it.
+        How a unit's rewards become one: `"sum"`, `"count"` or `"any"`, which are 0 without rewards;
+        or `"mean"`, `"min"`, `"max"`, `"last"` or `"change"`, which then give no sample.
+    empty
+        The sample for a unit without rewards, in place of that.
+    status
+        `"running"`, `"paused"` (everyone gets the control) or `"stopped"`.
+    serve
+        The arm for everyone once stopped; by default the experiment's choice.
+    traffic
+        The share of units that take part. The rest get the control, and are not counted.
+    min_duration
+        Seconds of running, from the first item, before any decision.
+    independent
+        Without a window, whether rewards are independent although their `unit` repeats.
     at_least_once
         Whether the experiment's own topics accept items without an id.
     sources
@@ -169,9 +210,21 @@ class ExperimentConfig(_Table, frozen=True, kw_only=True):
     control: str | int | None = None
     max_samples: int | float | None = None
     rule: str = cast(str, Settings.rule)
+    weights: dict[str, float] | Literal["any"] | None = None
+    min_samples: int | float | None = None
+    covariate: str | None = None
+    per: str | None = None
+    tolerance: float | None = None
+    metrics: dict[str, MetricConfig] = {}
     window: float | None = None
     grace: float = 60.0
     aggregate: str = "sum"
+    empty: float | None = None
+    status: str = "running"
+    serve: str | int | None = None
+    traffic: float = 1.0
+    min_duration: float | None = None
+    independent: bool = False
     at_least_once: bool = False
     sources: tuple[SourceConfig, ...] = msgspec.field(default=(), name="source")
 
@@ -181,13 +234,29 @@ class ExperimentConfig(_Table, frozen=True, kw_only=True):
             raise TypeError(f"arms must be a list of names, got {self.arms!r}")
         force_setattr(self, "arms", tuple(wire.name("arm", arm) for arm in self.arms))
         force_setattr(self, "control", wire.name("control", self.control))
-        Settings(self.arms, **self.options)
+        force_setattr(self, "serve", wire.name("serve", self.serve))
+        metrics = {name: MetricConfig.of(name, m) for name, m in (self.metrics or {}).items()}
+        force_setattr(self, "metrics", metrics)
+        if isinstance(self.weights, dict):
+            force_setattr(self, "weights", {str(arm): w for arm, w in self.weights.items()})
+        one_of("status", self.status, ("running", "paused", "stopped"))
+        number("traffic", self.traffic, at_least=0, at_most=1)
+        for aggregate, empty in self.aggregates.values():
+            one_of("aggregate", aggregate, _AGGREGATES)
+            number("empty", empty or 0)
+        needs = self._needs()
+        try:
+            self.settings  # noqa: B018  # Building them checks them.
+        except (TypeError, ValueError) as error:
+            raise type(error)("; ".join([str(error), *needs])) from None
+        if needs:
+            raise ValueError("; ".join(needs))
+        if self.serve is not None:
+            one_of("serve", self.serve, self.arms)
+        number("min_duration", self.min_duration or 0, at_least=0)
         if self.window is not None:
             number("window", self.window, above=0)
         number("grace", self.grace, at_least=0)
-        one_of("aggregate", self.aggregate, ("sum", "mean"))
-        if self.window is None and self.aggregate != "sum":
-            raise ValueError("aggregate needs a window")
         earlier: dict[str, list[list[str]]] = {"rewards": [], "exposures": []}
         for position, source in enumerate(self.build_sources(), 1):
             kind = source.config.kind
@@ -199,14 +268,45 @@ class ExperimentConfig(_Table, frozen=True, kw_only=True):
                 )
             earlier[kind].append(source.pattern)
 
+    def _needs(self) -> list[str]:
+        """Name what the keys that are set call for, and is not there."""
+        needs = []
+        if self.control is None and (self.status == "paused" or self.traffic < 1):
+            needs.append(
+                "a pause, or traffic below 1, serves the control: set control to one of "
+                f"{listing(self.arms)}"
+            )
+        if self.window is None and set(self.aggregates.values()) != {("sum", None)}:
+            needs.append("aggregate or empty needs a window, in seconds, such as window = 3600")
+        if self.window is not None and self.independent:
+            needs.append("with a window each unit is one sample, so leave independent out")
+        return needs
+
     @property
     def options(self) -> Options:
         """The keywords of `Experiment`."""
-        return cast(Options, {key: getattr(self, key) for key in Options.__annotations__})
+        metrics = {name: _keywords(metric, Metric) for name, metric in self.metrics.items()}
+        return cast(Options, _keywords(self, Settings) | {"metrics": metrics or None})
+
+    @property
+    def settings(self) -> Settings:
+        return Settings(self.arms, **self.options)
+
+    @property
+    def aggregates(self) -> dict[str, tuple[str, float | None]]:
+        """`aggregate` and `empty` of the reward and of each metric."""
+        tables: dict[str, ExperimentConfig | MetricConfig] = {REWARD: self, **self.metrics}
+        return {name: (table.aggregate, table.empty) for name, table in tables.items()}
 
     def build_sources(self) -> list[Source]:
         arms = [str(arm) for arm in self.arms]
         return [Source(s, arms, windowed=self.window is not None) for s in self.sources]
+
+
+def _keywords(table: _Table, of: type[Settings | Metric]) -> dict[str, Any]:
+    """Return the keys of a table that are keywords of the core."""
+    names = (field.name for field in fields(of) if field.kw_only)
+    return {name: getattr(table, name) for name in names if name in table.__struct_fields__}
 
 
 class Config(_Table, frozen=True, kw_only=True):
@@ -235,8 +335,15 @@ class Config(_Table, frozen=True, kw_only=True):
 
 def load_config(path: str | os.PathLike[str]) -> Config:
     """Read a TOML file. Paths in it are relative to the file, and an unknown key is an error."""
-    path = Path(path)
+    return _load(Path(path), {})
 
+
+def load_experiments(path: str | os.PathLike[str]) -> tuple[ExperimentConfig, ...]:
+    """Read only the experiments of such a file, which then needs no `state`."""
+    return _load(Path(path), {"state": "unused"}).experiments
+
+
+def _load(path: Path, defaults: dict[str, Any]) -> Config:
     def resolve(kind: type, value: Any) -> Path:
         if not isinstance(value, str) or not value:
             raise ValueError(f"Expected a path, got {value!r}")
@@ -247,8 +354,30 @@ def load_config(path: str | os.PathLike[str]) -> Config:
     try:
         if len(data) > _MAX_FILE:
             raise ValueError("a configuration may hold 16 MiB")
-        return msgspec.convert(tomllib.loads(data.decode("utf-8-sig")), Config, dec_hook=resolve)
+        document = defaults | tomllib.loads(data.decode("utf-8-sig"))
+        try:
+            return msgspec.convert(document, Config, dec_hook=resolve)
+        except msgspec.ValidationError as error:
+            faults = _faults(document)
+            first = [] if "experiment[" in str(error) or "required" in str(error) else [str(error)]
+            raise ValueError("\n".join(first + faults) or str(error)) from None
     except UnicodeDecodeError:
         raise ValueError(f"{path}: TOML must be saved as UTF-8") from None
-    except (ValueError, msgspec.ValidationError, RecursionError) as error:
+    except (ValueError, RecursionError) as error:
         raise ValueError(f"{path}: {str(error).replace('`$.', '`')}") from None
+
+
+def _faults(document: dict[str, Any]) -> list[str]:
+    """List what a file lacks, and what is wrong with each of its experiments."""
+    faults = [] if "state" in document else ['the file needs a state, such as state = "state.db"']
+    tables = document.get("experiment")
+    for position, table in enumerate(tables if isinstance(tables, list) else (), 1):
+        keys = table if isinstance(table, dict) else {}
+        where = f"experiment {keys.get('name', position)!r}"
+        try:
+            msgspec.convert(table, ExperimentConfig)
+        except msgspec.ValidationError as error:
+            absent = [key for key in ("name", "arms", "contamination") if key not in keys]
+            lacking = str(error).startswith("Object missing") and " - at " not in str(error)
+            faults.append(f"{where} needs {', '.join(absent)}" if lacking else f"{where}: {error}")
+    return faults if tables else [*faults, "there must be at least one [[experiment]]"]

@@ -40,12 +40,11 @@ def test_numbered_arms_become_text(tmp_path):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("contamination", "contamnation", "contamnation.*experiment"),
+        ("contamination", "contamnation", "experiment.*contamnation"),
         ("url", "uri", "uri.*broker"),
         ("state =", "stat =", "`stat`"),
         ("reward =", "rewrad =", "rewrad"),
         ("contamination = 0.01", "", "largest share.*contamination=0.01"),
-        ("std = 20", "", "std"),
         ("std = 20", "std = nan", "std"),
         ("std = 20", "std = ", "line 7"),
         ("std = 20", "std = 1\nwindow = -1", "window"),

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from streamcatoni.experiment.findings import Finding
 from streamcatoni.runner.config import Config
 from streamcatoni.runner.live.experiment import LiveExperiment
 from streamcatoni.runner.live.routing import Router
@@ -34,6 +35,14 @@ class Step:
         Experiments whose data have run out.
     refresh
         Whether to renew every snapshot that is behind, due or not.
+    steady
+        A monotonic clock, read beside `now`, which shows when that one steps.
+    lost_session
+        Whether the broker has forgotten the runner, and so what it had queued for it.
+    retire_routes
+        Whether all that was sent to the topics of earlier configurations has been read.
+    findings
+        For each experiment with such news, what its sender knows about the data as a whole.
 
     """
 
@@ -43,6 +52,10 @@ class Step:
     published: Mapping[str, int] = field(default_factory=dict)
     conclude: Collection[str] = ()
     refresh: bool = False
+    steady: float | None = None
+    lost_session: bool = False
+    retire_routes: bool = False
+    findings: Mapping[str, Sequence[Finding]] = field(default_factory=dict)
 
 
 class Report(NamedTuple):
