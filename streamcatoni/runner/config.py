@@ -15,9 +15,9 @@ from msgspec.structs import force_setattr
 from streamcatoni.checks import integer, listing, number, one_of
 from streamcatoni.experiment.metric import Metric
 from streamcatoni.experiment.settings import REWARD, Options, Settings
-from streamcatoni.runner.wire import items as wire
-from streamcatoni.runner.wire.sources import Source, SourceConfig
-from streamcatoni.runner.wire.topics import check_level, is_covered
+from streamcatoni.runner.wire import fields as wire
+from streamcatoni.runner.wire.sources import SourceConfig, Sources
+from streamcatoni.runner.wire.topics import check_level
 
 _PORTS = {"mqtt": 1883, "mqtts": 8883, "ws": 80, "wss": 443}
 _MAX_FILE = 16 * 2**20
@@ -257,16 +257,7 @@ class ExperimentConfig(_Table, frozen=True, kw_only=True):
         if self.window is not None:
             number("window", self.window, above=0)
         number("grace", self.grace, at_least=0)
-        earlier: dict[str, list[list[str]]] = {"rewards": [], "exposures": []}
-        for position, source in enumerate(self.build_sources(), 1):
-            kind = source.config.kind
-            if is_covered(source.pattern, earlier[kind]):
-                raise ValueError(
-                    f"source {position} of {self.name!r}, {source.config.topic!r}, would never be "
-                    f"read: a message goes to the first source of {kind} that matches, and earlier "
-                    "ones match all its topics; put it first, narrow them or remove it"
-                )
-            earlier[kind].append(source.pattern)
+        self.build_sources()
 
     def _needs(self) -> list[str]:
         """Name what the keys that are set call for, and is not there."""
@@ -298,9 +289,9 @@ class ExperimentConfig(_Table, frozen=True, kw_only=True):
         tables: dict[str, ExperimentConfig | MetricConfig] = {REWARD: self, **self.metrics}
         return {name: (table.aggregate, table.empty) for name, table in tables.items()}
 
-    def build_sources(self) -> list[Source]:
-        arms = [str(arm) for arm in self.arms]
-        return [Source(s, arms, windowed=self.window is not None) for s in self.sources]
+    def build_sources(self) -> Sources:
+        arms, columns = [str(arm) for arm in self.arms], self.settings.columns
+        return Sources(self.sources, arms, windowed=self.window is not None, columns=columns)
 
 
 def _keywords(table: _Table, of: type[Settings | Metric]) -> dict[str, Any]:

@@ -19,7 +19,7 @@ from streamcatoni.runner.config import load_config
 from streamcatoni.runner.live.intake import Intake, Step
 from streamcatoni.runner.live.windows import Drained
 from streamcatoni.runner.runner import Runner
-from streamcatoni.runner.wire.assignment import assign
+from streamcatoni.runner.wire.assignment import Split
 from tests.brokers import Mosquitto, program
 from tests.runner.harness import configure, experiment, listening, publish, topic, until
 
@@ -114,4 +114,4 @@ def test_the_documented_hash_vectors():
     for name, unit, *scores, arm in rows:
         texts = [f"{name}\0{candidate}\0{unit}" for candidate in ("control", "wallet")]
         assert [hashlib.sha256(text.encode()).hexdigest()[:8] for text in texts] == scores
-        assert assign(name, ["control", "wallet"], unit) == arm
+        assert Split(name, ["control", "wallet"]).arm(unit) == arm

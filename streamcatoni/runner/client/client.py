@@ -17,8 +17,7 @@ from streamcatoni.runner.client.connection import Connection
 from streamcatoni.runner.client.outbox import MESSAGE_ITEMS, Outbox
 from streamcatoni.runner.config import BrokerConfig
 from streamcatoni.runner.transport.connection import BrokerRefused
-from streamcatoni.runner.wire import assignment
-from streamcatoni.runner.wire import items as wire
+from streamcatoni.runner.wire import assignment, fields
 from streamcatoni.runner.wire.items import Item, Kind
 from streamcatoni.runner.wire.topics import check_level
 
@@ -107,7 +106,7 @@ class Client:
         """Return the arm for a user or device. It changes only when that arm is out."""
         if not self.active:
             raise RuntimeError("the arms are not known yet: enter the client, or pass it arms=")
-        return assignment.assign(self.experiment, self.active, _name("unit", unit))
+        return assignment.Split(self.experiment, self.active).arm(_name("unit", unit))
 
     def expose(self, unit: Name, arm: Name | None = None, *, ts: float | None = None) -> str:
         """Report that a unit has met its arm, by default `assign(unit)`, and return the arm."""
@@ -257,7 +256,7 @@ def _name(field: str, value: Any) -> str:
         if isinstance(value, bool) or not isinstance(value, str | numbers.Integral):
             raise TypeError(f"{field} must be a string or an int, got {reprlib.repr(value)}")
         value = str.__str__(value) if isinstance(value, str) else int(value)
-    text = str(wire.name(field, value))
+    text = str(fields.name(field, value))
     if not text.isascii():
         text.encode()  # A lone surrogate raises here, and not when its whole batch is packed.
     return text

@@ -13,8 +13,8 @@ from streamcatoni.runner.config import BrokerConfig
 from streamcatoni.runner.transport.backoff import backoff
 from streamcatoni.runner.transport.dialer import Dialer
 from streamcatoni.runner.transport.link import Link
-from streamcatoni.runner.wire import items as wire
 from streamcatoni.runner.wire.items import Message
+from streamcatoni.runner.wire.payloads import MAX_BYTES
 from streamcatoni.runner.wire.topics import Topics
 
 LINGER = 0.02
@@ -116,7 +116,7 @@ class Connection:
             self.link, self.problem = link, None
             self._notify()
             # Room for the topic and the packet's header.
-            outbox.max_bytes = min(wire.MAX_BYTES, link.max_packet - 1024)
+            outbox.max_bytes = min(MAX_BYTES, link.max_packet - 1024)
             # A broker that was killed may have lost what it had confirmed.
             outbox.rewind()
             stalled = False

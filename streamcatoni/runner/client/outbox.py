@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 import msgspec
 
-from streamcatoni.runner.wire.items import MAX_BYTES, Item, Kind
+from streamcatoni.runner.wire.items import Item, Kind
+from streamcatoni.runner.wire.payloads import MAX_BYTES
 
 MESSAGE_ITEMS = 10_000
 """The most items that the client puts in one message."""

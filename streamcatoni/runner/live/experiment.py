@@ -14,11 +14,11 @@ from streamcatoni.experiment.findings import Finding
 from streamcatoni.runner.config import ExperimentConfig
 from streamcatoni.runner.live.admission import Admission
 from streamcatoni.runner.live.losses import loss_findings
-from streamcatoni.runner.live.routing import Arrivals
 from streamcatoni.runner.live.windows import CLOSE_AT_ONCE, Drained, Windows
 from streamcatoni.runner.storage.saved import IntakeState, SavedExperiment, create
 from streamcatoni.runner.storage.seen import SeenItems
 from streamcatoni.runner.storage.units import StoredUnits
+from streamcatoni.runner.wire.items import Arrivals
 from streamcatoni.runner.wire.snapshot import Snapshot
 
 _IDLE_WRITE = 10.0

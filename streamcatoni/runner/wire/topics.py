@@ -10,6 +10,8 @@ from paho.mqtt.client import topic_matches_sub
 MAX_NAME = 200
 """The most characters in an experiment, arm, unit, id or producer."""
 
+MAX_TOPIC = 1024
+
 _LEAVES = ("rewards", "exposures", "state", "events", "probe", "acks")
 
 
@@ -63,14 +65,14 @@ def check_filter(text: str) -> None:
     """Refuse anything but an MQTT topic filter that delivers every matching message."""
     levels = text.split("/")
     if (
-        not 0 < len(text) <= 1024
+        not 0 < len(text) <= MAX_TOPIC
         or not text.isprintable()
         or "#" in levels[:-1]
         or any(len(level) > 1 and ("+" in level or "#" in level) for level in levels)
     ):
         raise ValueError(
-            "topic must be an MQTT filter of up to 1024 characters, with '+' as a whole level "
-            f"and '#' only as the last, got {reprlib.repr(text)}"
+            f"topic must be an MQTT filter of up to {MAX_TOPIC} characters, with '+' as a whole "
+            f"level and '#' only as the last, got {reprlib.repr(text)}"
         )
     if levels[0] == "$share":
         raise ValueError(f"topic {text!r} is a shared subscription; an experiment has one runner")

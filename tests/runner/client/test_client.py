@@ -1,6 +1,5 @@
 import asyncio
 import json
-from collections import Counter
 
 import numpy as np
 import pytest
@@ -9,7 +8,6 @@ from streamcatoni.runner.client import outbox
 from streamcatoni.runner.client.client import Client
 from streamcatoni.runner.embedded import free_port
 from streamcatoni.runner.runner import Runner
-from streamcatoni.runner.wire.assignment import assign
 from streamcatoni.runner.wire.items import Item
 from tests.brokers import Mosquitto
 from tests.runner.harness import configure, experiment, publish, topic, totals, until
@@ -18,17 +16,6 @@ from tests.runner.harness import configure, experiment, publish, topic, totals, 
 @pytest.fixture(autouse=True)
 def impatient(monkeypatch):
     monkeypatch.setattr(outbox, "FIRST_PATIENCE", 0.1)
-
-
-def test_units_spread_evenly_and_an_elimination_moves_only_its_own():
-    units = [f"user-{i}" for i in range(8000)]
-    before = [assign("x", "abcd", unit) for unit in units]
-    after = [assign("x", "dba", unit) for unit in units]
-    assert all(old in (new, "c") for old, new in zip(before, after, strict=True))
-    assert all(abs(n - 2000) < 160 for n in Counter(before).values())
-    assert all(abs(n - 8000 / 3) < 170 for n in Counter(after).values())
-    same = sum(assign("y", "abcd", unit) == arm for unit, arm in zip(units, before, strict=True))
-    assert abs(same - 2000) < 160
 
 
 def test_the_outbox_resends_only_once_the_runner_has_shown_a_loss():

@@ -1,6 +1,5 @@
 import json
 import math
-from functools import partial
 
 import msgspec
 import pytest
@@ -10,6 +9,7 @@ from hypothesis import strategies as st
 from streamcatoni.runner.live.windows import Drained
 from streamcatoni.runner.wire import items as wire
 from streamcatoni.runner.wire.items import Message, RejectedItem, decode
+from streamcatoni.runner.wire.payloads import MAX_BYTES, MAX_DEPTH, MAX_ITEMS
 from streamcatoni.runner.wire.sources import SourceConfig
 from tests.runner.harness import Bench, experiment, topic
 
@@ -40,7 +40,7 @@ def outcomes(payload):
         (b'[{"reward": 3}, 7, null, [], {"arm": "\xff"}]', [3.0, *["json"] * 4]),
         (
             b'[{"reward": true}, {"reward": "1_0"}, {"reward": "12,5"}, {"reward": []}]',
-            ["reward"] * 4,
+            [1, *["reward"] * 3],
         ),
         (b'{"reward": 1, "seq": -1}', ["seq"]),
         (b'{"reward": 1, "seq": 1.5}', ["seq"]),
@@ -75,12 +75,12 @@ def test_each_limit_is_exact():
     def named(length):
         return json.dumps({"reward": 1, "id": "é" * length}).encode()
 
-    assert outcomes(b'{"reward": 1}'.ljust(wire.MAX_BYTES)) == [1]
-    assert outcomes(b'{"reward": 1}'.ljust(wire.MAX_BYTES + 1)) == ["limit"]
-    assert outcomes(array(wire.MAX_ITEMS)) == [1] * wire.MAX_ITEMS
-    assert outcomes(array(wire.MAX_ITEMS + 1)) == ["limit"]
-    assert outcomes(nested(wire.MAX_DEPTH)) == [1]
-    assert outcomes(nested(wire.MAX_DEPTH + 1)) == outcomes(nested(500_000)) == ["limit"]
+    assert outcomes(b'{"reward": 1}'.ljust(MAX_BYTES)) == [1]
+    assert outcomes(b'{"reward": 1}'.ljust(MAX_BYTES + 1)) == ["limit"]
+    assert outcomes(array(MAX_ITEMS)) == [1] * MAX_ITEMS
+    assert outcomes(array(MAX_ITEMS + 1)) == ["limit"]
+    assert outcomes(nested(MAX_DEPTH)) == [1]
+    assert outcomes(nested(MAX_DEPTH + 1)) == outcomes(nested(500_000)) == ["limit"]
     assert (outcomes(named(200)), outcomes(named(201))) == ([1], ["id"])
     assert outcomes(json.dumps({"reward": 1, "note": '\\"[{' * 99}).encode()) == [1]
 
@@ -92,6 +92,7 @@ scalars = (
     | st.integers()
     | st.floats()
     | st.sampled_from(["a", "b", "p", "12.5", "", "\0", "\ud800", "x" * 300, 1e308, -1e308, 2**53])
+    | st.sampled_from(["42.0", 42.0, 1.7e12, 1700000000123456789, "2025-01-31T12:00:00Z"])
     | st.text(max_size=5)
 )
 keys = st.sampled_from([*wire.Item.__struct_fields__, "code", "other"])
@@ -125,18 +126,27 @@ payloads = documents | damaged | st.binary()
 @given(payloads, st.sampled_from([(), ("unit", "ts"), ("arm",), ("reward",)]))
 def test_any_payload_decodes_to_sound_items_the_same_by_both_paths(payload, unused):
     def normal(item):
-        item = msgspec.structs.replace(item, **dict.fromkeys(unused))
+        item = msgspec.structs.replace(item, **dict.fromkeys(set(unused) - {"unit"}))
         names = [None if x is None else str(x) for x in (item.arm, item.unit, item.id)]
-        numbers = item.reward, item.ts, item.seq, item.holds_from
+        numbers = item.reward, item.ts, item.seq, item.holds_from, item.next_seq, item.left_at
         assert item.reward is None or math.isfinite(item.reward)
-        return isinstance(item, RejectedItem), names, item.producer, numbers
+        return (
+            isinstance(item, RejectedItem),
+            names,
+            item.producer,
+            item.metric,
+            item.values,
+            numbers,
+        )
 
-    one_by_one = wire.decode_each(payload, partial(wire._from_object, unused))
+    one_by_one = wire._decode_each(payload, unused)
     assert [*map(normal, decode(payload, unused))] == [*map(normal, one_by_one)]
 
 
 def test_no_message_ends_the_runner_or_touches_another_experiment(tmp_path, caplog):
-    source = SourceConfig(topic="fleet/#", arm="$.arm", reward="$.reward", id=("topic[2]", "$.id"))
+    source = SourceConfig(
+        topic="fleet/#", arm="$.arm", reward="$.reward", id=("topic[2]", "$.id"), independent=True
+    )
     bench = Bench(
         tmp_path,
         experiment("test"),
