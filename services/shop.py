@@ -1,84 +1,81 @@
-"""A web shop that tests two checkouts. It needs aiohttp, which comes with the extra "web".
+"""A web shop that tests two checkouts, in several worker processes. It needs fastapi and uvicorn.
 
-    STREAMCATONI_PASSWORD=... python services/shop.py --username shop
+    export SHOP_USERNAME=shop STREAMCATONI_PASSWORD=...
+    uvicorn services.shop:app --workers 4
 
-Then open http://127.0.0.1:8080. A visitor keeps one checkout, and their orders are the reward.
+Then open http://127.0.0.1:8000. A visitor keeps one checkout, whichever worker answers, and their
+orders are the reward. SHOP_BROKER names another broker than mqtt://127.0.0.1:1883.
 """
 
-import argparse
-import asyncio
 import logging
-import re
-import secrets
+import os
+from contextlib import asynccontextmanager, contextmanager
+from typing import Annotated
+from uuid import UUID, uuid4
 
-from aiohttp import web
+from fastapi import Cookie, Depends, FastAPI, Request
+from fastapi.responses import HTMLResponse, PlainTextResponse
 
-from streamcatoni import Client
-from streamcatoni.runner.config import BrokerConfig
+from streamcatoni.runner import BrokerConfig, Client
 
 BUTTONS = {"control": "Go to checkout", "wallet": "Pay with your wallet"}
 PRICE = 24.0
 PAGE = """<!doctype html><title>Shop</title><h1>A teapot for {price:.2f}</h1>
 <form method="post" action="/orders/{order}"><button>{button}</button></form>"""
-CLIENT = web.AppKey("client", Client)
-TOKEN = "[0-9a-f]{32}"
 
 log = logging.getLogger("shop")
 
 
-def visitor_of(request):
-    cookie = request.cookies.get("visitor", "")
-    return cookie if re.fullmatch(TOKEN, cookie) else secrets.token_hex(16)
+@asynccontextmanager
+async def lifespan(app):
+    """Give each worker a client of its own, from its start until its last request has ended."""
+    username = os.environ.get("SHOP_USERNAME")
+    broker = BrokerConfig(
+        url=os.environ.get("SHOP_BROKER", "mqtt://127.0.0.1:1883"),
+        username=username,
+        password_env=username and "STREAMCATONI_PASSWORD",
+    )
+    # A worker that starts while the broker is down cannot know the split, so it serves the control.
+    async with Client(broker, "checkout", arms=BUTTONS, fallback="control") as client:
+        yield {"checkout": client}
 
 
-async def product(request):
-    client, visitor = request.app[CLIENT], visitor_of(request)
-    arm = client.assign(visitor)
+app = FastAPI(lifespan=lifespan)
+
+
+def visitor_id(visitor: Annotated[str, Cookie()] = "") -> UUID:
     try:
-        client.expose(visitor, arm)
-    except BufferError as error:  # The runner has been away for long; the shop stays open.
-        log.error("exposure not recorded: %s", error)
-    page = PAGE.format(price=PRICE, order=secrets.token_hex(16), button=BUTTONS[arm])
-    response = web.Response(text=page, content_type="text/html")
-    response.set_cookie("visitor", visitor, max_age=90 * 86400, httponly=True, samesite="Lax")
+        return UUID(visitor)
+    except ValueError:
+        return uuid4()
+
+
+Visitor = Annotated[UUID, Depends(visitor_id)]
+
+
+@contextmanager
+def staying_open():
+    """Keep selling when the runner has been away for so long that the client is full."""
+    try:
+        yield
+    except BufferError as error:
+        log.error("not recorded: %s", error)
+
+
+@app.get("/")
+async def product(request: Request, visitor: Visitor):
+    arm = request.state.checkout.assign(visitor)
+    with staying_open():
+        request.state.checkout.expose(visitor, arm)
+    response = HTMLResponse(PAGE.format(price=PRICE, order=uuid4(), button=BUTTONS[arm]))
+    response.set_cookie("visitor", str(visitor), max_age=90 * 86400, httponly=True)
     return response
 
 
-async def order(request):
-    try:
+# A plain `def` route runs in a thread, as one that calls a payment library would.
+@app.post("/orders/{order}")
+def pay(request: Request, visitor: Visitor, order: UUID):
+    with staying_open():
         # The order's number is the reward's id, so a form that is sent twice counts once.
-        request.app[CLIENT].reward(PRICE, unit=visitor_of(request), id=request.match_info["order"])
-    except BufferError as error:
-        log.error("order not recorded: %s", error)
-    return web.Response(text="Thank you.")
-
-
-def build_shop(broker):
-    async def experiment(app):
-        async with Client(broker, "checkout", arms=BUTTONS) as app[CLIENT]:
-            yield
-
-    app = web.Application()
-    app.cleanup_ctx.append(experiment)
-    app.add_routes([web.get("/", product), web.post(f"/orders/{{order:{TOKEN}}}", order)])
-    return app
-
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--broker", default="mqtt://127.0.0.1:1883")
-    parser.add_argument("--username", help="its password is in STREAMCATONI_PASSWORD")
-    parser.add_argument("--port", type=int, default=8080)
-    arguments = parser.parse_args()
-    broker = BrokerConfig(
-        url=arguments.broker,
-        username=arguments.username,
-        password_env=arguments.username and "STREAMCATONI_PASSWORD",
-    )
-    logging.basicConfig()
-    loop = asyncio.SelectorEventLoop()  # Windows' default loop cannot run the MQTT library.
-    web.run_app(build_shop(broker), host="127.0.0.1", port=arguments.port, loop=loop)
-
-
-if __name__ == "__main__":
-    main()
+        request.state.checkout.reward(PRICE, unit=visitor, id=order)
+    return PlainTextResponse("Thank you.")

@@ -203,10 +203,11 @@ def from_fields(
             except InvalidValue as error:
                 if fault is None and name not in unused:
                     fault = error.code, str(error)
-    return build(**sound) if fault is None else refuse(Item(**sound), *fault)
+    return build(**sound) if fault is None else refuse(build(**sound), *fault)
 
 
 def refuse(item: Item, code: str, reason: str) -> RejectedItem:
-    """Return what stands in for `item`."""
+    """Return what stands in for `item`. Only a `Reading` keeps its arm, and opens its window."""
+    arm = item.arm if type(item) is Reading else None
     which = (item.unit, item.ts, item.id, item.producer, item.seq)
-    return RejectedItem(None, None, *which, metric=item.metric, code=code, reason=reason)
+    return RejectedItem(arm, None, *which, metric=item.metric, code=code, reason=reason)

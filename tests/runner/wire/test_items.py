@@ -65,6 +65,52 @@ def test_a_decimal_arm_keeps_its_text():
     assert decode(b'{"arm": 1.10}')[0].arm == "1.10"
 
 
+def test_a_unit_that_passed_through_a_float_meets_its_exposure(bench):
+    b = bench(experiment(window=10, grace=0))
+    b.send({"id": 1, "unit": 42, "arm": "a"}, to="exposures")
+    b.send(
+        b'{"id": 1, "unit": 42.0, "reward": 1}',
+        b'{"id": 2, "unit": "42.0", "reward": 2}',
+        b'{"id": 3, "unit": 4.2E1, "reward": true}',
+    )
+    b.drain(60)
+    assert (b.totals["a"], b.counts.unmatched) == ((1, 4), 0)
+
+
+@pytest.mark.parametrize(
+    "ts",
+    [
+        1738324800.25,
+        1738324800250,
+        "1738324800250",
+        1738324800250000,
+        1738324800250000000,
+        "2025-01-31T12:00:00.25Z",
+        "2025-01-31t12:00:00.250000000z",
+        "2025-01-31 13:00:00.250+0100",
+    ],
+)
+def test_a_time_in_any_unit_or_spelling(ts):
+    [item] = decode(json.dumps({"ts": ts}).encode())
+    assert item.ts == pytest.approx(1738324800.25, abs=1e-5)
+
+
+def test_further_values_are_kept_or_their_item_is_rejected():
+    row, *bad = decode(
+        b'[{"metric": "refund", "values": {"a": true, "b": nan, "c": null, "d": "2.5"}},'
+        b'{"values": {"a": "no"}}, {"values": [1]}, {"metric": ""}, {"ts": "2025-01-31T12:00"}]'
+    )
+    assert (row.metric, row.values) == ("refund", {"a": 1, "b": None, "c": None, "d": 2.5})
+    assert [item.code for item in bad] == ["values", "values", "metric", "ts"]
+    assert "end it with Z" in bad[-1].reason
+
+
+def test_without_a_window_a_unit_is_kept_if_it_is_sound():
+    unused = wire.unused_fields("rewards", windowed=False)
+    items = decode(b'[{"unit": "u", "ts": "soon"}, {"unit": ""}]', unused)
+    assert [(isinstance(item, RejectedItem), item.unit) for item in items] == [(0, "u"), (0, None)]
+
+
 def test_each_limit_is_exact():
     def nested(depth):
         return b'{"reward": 1, "x": ' + b"[" * (depth - 1) + b"]" * (depth - 1) + b"}"
