@@ -28,11 +28,12 @@ class PhaseEnded(Event):
 
 @dataclass(frozen=True)
 class Eliminated(Event):
-    """`arm` is not the best: `by` beat it."""
+    """`arm` is out: `by` beat it, or it broke `guardrail` against `by`, the control."""
 
     kind = "eliminated"
     arm: Arm
     by: Arm
+    guardrail: str | None = None
 
 
 @dataclass(frozen=True)

@@ -1,30 +1,35 @@
-"""The one implementation of phases and elimination."""
+"""Runs phases, and applies what they decide."""
 
 from __future__ import annotations
 
 import math
+from array import array
 from collections.abc import Callable, Iterable, Mapping
 from math import isfinite
 from typing import Any, Self, Unpack
 
-from streamcatoni.checks import finite_array, listing, number
-from streamcatoni.estimators.buffer import Buffer
-from streamcatoni.experiment import monitors, stored
+import numpy as np
+
+from streamcatoni.checks import Floats, finite_array, listing, number
+from streamcatoni.experiment import changes, stored
 from streamcatoni.experiment.certificate import holding
 from streamcatoni.experiment.events import Contradicted, Eliminated, Event, Finished, PhaseEnded
 from streamcatoni.experiment.findings import Finding
 from streamcatoni.experiment.methods.choice import method_for, rewards_for
-from streamcatoni.experiment.methods.protocol import Ending
-from streamcatoni.experiment.outcome import Final, Outcome
-from streamcatoni.experiment.rewards import GATHER, ArmRewards
+from streamcatoni.experiment.methods.protocol import Arms, Decision, Ending, Standing
+from streamcatoni.experiment.observations import Observations
+from streamcatoni.experiment.outcome import Outcome
+from streamcatoni.experiment.report import Reporter
+from streamcatoni.experiment.rows import RowChecker
 from streamcatoni.experiment.settings import Arm, FixedRule, Options, Settings
+from streamcatoni.experiment.shares import note_counts
 from streamcatoni.experiment.stored import State
-from streamcatoni.experiment.summaries import Reporter
 from streamcatoni.experiment.verdict import Verdict
+from streamcatoni.maths.matched import Indexes
 
 Events = tuple[Event, ...]
-# The stored rewards mean something else under other values of these.
-_FIXED = ("minimize", "bounds", "adversary", "rule")
+# The most rows that wait to be sorted by arm, and that are sorted at once.
+_INBOX, _SLICE = 1 << 14, 1 << 18
 
 
 class Experiment:
@@ -41,7 +46,8 @@ class Experiment:
     contamination
         The largest share of any one arm's rewards that may be forged. Required.
     std, moment, bounds, adversary, delta
-        As for `CatoniMean`; one of the first three is required. `std` may map each arm to its own.
+        As for `CatoniMean`. With `std` or `moment` true means are compared, and `std` may map each
+        arm to its own. Otherwise rewards are capped: to `bounds`, or automatically.
     minimize
         Whether a lower mean is better.
     margin
@@ -51,14 +57,21 @@ class Experiment:
     max_samples
         Stop as `inconclusive` after this many rewards over all arms.
     rule
-        `"sequential"` is the pair test. `"paper"` is Algorithm 1 of Bhatt et al. as published, and
-        is never certified.
+        `"paper"` is Algorithm 1 of Bhatt et al. as published, and is never certified.
+    weights
+        Each arm's intended share of the rewards, to be checked; or `"any"`.
+    min_samples
+        Rewards in each arm before any decision: by default 800 with an automatic cap, else 0.
+    covariate, regressor, per, tolerance
+        As in `Metric`, for the reward. With a `tolerance` it is a guardrail, and picks no winner.
+    metrics
+        Further metrics and guardrails, by name.
 
     Examples
     --------
     >>> import numpy as np
     >>> rng = np.random.default_rng(0)
-    >>> experiment = Experiment(["old", "new"], std=1, contamination=0.01)
+    >>> experiment = Experiment(["old", "new"], contamination=0.01)
     >>> _ = experiment.observe("old", 1e6)
     >>> while not experiment.done:
     ...     _ = experiment.observe("old", rng.normal(10.0))
@@ -68,19 +81,38 @@ class Experiment:
     """
 
     _verdict: Verdict | None
+    _checked: tuple[int, list[Finding]] | None
 
     def __init__(self, arms: Iterable[Arm], **options: Unpack[Options]) -> None:
         settings = Settings(arms, **options)  # type: ignore[arg-type]  # It makes the tuple.
-        self._adopt(State(settings, rewards_for(settings)))
+        self._adopt(State(Observations(settings, rewards_for(settings)), Outcome(), {}))
+
+    @classmethod
+    def for_finished_data(cls, arms: Iterable[Arm], **options: Unpack[Options]) -> Self:
+        """An experiment that takes all its rewards, and then tests them once, at `conclude`."""
+        settings = Settings(arms, **options)  # type: ignore[arg-type]
+        observations = Observations(settings, rewards_for(settings, finished=True), finished=True)
+        return cls._assembled(State(observations, Outcome(), {}))
+
+    @classmethod
+    def judge(cls, buffers: Any, findings: Any = (), **options: Unpack[Options]) -> Verdict:
+        experiment = cls.for_finished_data(buffers, **options)
+        for arm, seen in experiment._observations.rewards.items():
+            seen.buffer = buffers[arm]
+        observations = Observations(experiment.settings, experiment._observations.rewards, True)
+        experiment._adopt(State(observations, Outcome(), {}))
+        experiment.report(findings)
+        experiment.conclude()
+        return experiment.verdict
 
     @property
-    def arms(self) -> tuple[Arm, ...]:
+    def arms(self) -> Arms:
         return self.settings.arms
 
     @property
     def samples(self) -> int:
         """The number of rewards seen, over all arms."""
-        return self._samples
+        return self._taken + len(self._new_arms)
 
     @property
     def phase(self) -> int:
@@ -98,130 +130,175 @@ class Experiment:
         return bool(self._outcome.contradicted)
 
     @property
+    def held(self) -> bool:
+        """Whether a finding keeps anything from being decided."""
+        return bool(self._holds())
+
+    @property
+    def trusted(self) -> bool:
+        """Whether what has been decided may be acted on. It costs about as much as a phase."""
+        return not any(finding.voids for finding in self._holds())
+
+    @property
     def choice(self) -> Arm:
-        """The arm to serve after the test: the best, else the control, else the leader."""
+        """The arm to serve after the test: a trusted best, else the control, else the leader."""
         final, control = self._outcome.final, self.settings.control
-        if control is not None and (final is None or final.best is None):
+        if control is not None and (final is None or final.best is None or not self.trusted):
             return control
-        return self._reporter.leader(self._outcome)
+        self._take()
+        return final.leader if final else self._reporter.leader(self._reporter.assess().test)
+
+    @property
+    def serving(self) -> Arms:
+        """The arms that should get traffic. A decision that is not trusted takes none away."""
+        outcome = self._outcome
+        if (outcome.final or outcome.eliminated) and not self.trusted:
+            again = self.arms if outcome.final else (*self.active, *outcome.contradicted)
+            return tuple(arm for arm in self.arms if arm in again and arm not in outcome.harmed)
+        return (self.choice,) if outcome.final else self.active
 
     @property
     def wanted(self) -> int:
         """How many more rewards for each active arm would end the phase."""
-        return max(1, self._method.wanted(self.active, self._samples))
+        self._take()
+        return max(1, self._method.wanted(self.active, self._taken))
+
+    @property
+    def regressors(self) -> dict[str, Any]:
+        """Each metric's regressor, as it has learnt so far. `to_bytes` cannot hold them."""
+        self._take()
+        return self._observations.regressors
 
     @property
     def verdict(self) -> Verdict:
         """What the rewards so far show. Reading it changes nothing."""
-        if self._verdict is None or self._verdict.samples != self._samples:
-            known = [*self._method.findings(self.active), *self._outcome.reported]
-            self._verdict = self._reporter.verdict(self._outcome, self._shares, known)
+        if self._verdict is None or self._verdict.samples != self.samples:
+            self._take()
+            self._verdict = self._reporter.verdict(self._taken)
         return self._verdict
 
-    def observe(self, arm: Arm, reward: float) -> Events:
-        """Add one reward, and return what it caused: usually nothing."""
+    def observe(
+        self, arm: Arm, reward: float, values: Mapping[str, float | None] | None = None
+    ) -> Events:
+        """Add one reward, and return what it caused: usually nothing.
+
+        `values` holds its metrics, denominators and covariates by name, with None if missing.
+        """
         try:
-            fresh = self._fresh[arm]
+            position = self._positions[arm]
             if not isfinite(reward):
                 raise TypeError
         except (KeyError, TypeError, OverflowError):
-            fresh, reward = self._rewards_of(arm).fresh, number("reward", reward)
-        fresh.append(reward)
-        self._samples += 1
-        return self._advance() if self._samples >= self._wake else ()
+            position, reward = self._checker.position(arm), number("reward", reward)
+        if values is not None or self._has_columns:
+            self._new_values.extend(self._checker.row(values))
+        self._new_rewards.append(reward)
+        arms = self._new_arms
+        arms.append(position)
+        return self._advance() if len(arms) >= self._room else ()
+
+    def observe_rows(
+        self,
+        arms: Iterable[Arm],
+        rewards: Iterable[float],
+        columns: Mapping[str, Iterable[float | None]] | None = None,
+    ) -> Events:
+        """As `observe` for each row, in order of time: all of them, or none if one is bad."""
+        return self.observe_indexed(self._checker.indexes(arms), rewards, columns)
+
+    def observe_indexed(
+        self,
+        indexes: Iterable[int],
+        rewards: Iterable[float],
+        columns: Mapping[str, Iterable[float | None]] | None = None,
+    ) -> Events:
+        """`observe_rows`, with each arm given as its position in `arms`, which is quicker."""
+        positions = self._checker.checked_indexes(indexes)
+        table, start = self._checker.table(len(positions), rewards, columns), 0
+        events: list[Event] = []
+        self._take()
+        while start < len(positions):
+            rows = slice(start, start + max(1, min(self._until_due, _SLICE)))
+            self._add(positions[rows], table[:, rows])
+            start = rows.stop
+            if self._until_due <= 0:
+                events += self._advance()
+        return tuple(events)
 
     def observe_many(self, arm: Arm, values: Iterable[float]) -> Events:
         """Add a list, array or column of one arm's rewards: all, or none if one is bad."""
         return self.observe_batch({arm: values})
 
     def observe_batch(self, rewards: Mapping[Any, Iterable[float]]) -> Events:
-        """Add rewards for several arms, all or none, and test only once they are all in."""
-        checked = [
-            (self._rewards_of(arm), finite_array(f"rewards[{arm!r}]", values))
+        """Add rewards that have no order between their arms, and test once they are all in."""
+        checked = {
+            self._checker.position(arm): finite_array(f"rewards[{arm!r}]", values)
             for arm, values in rewards.items()
-        ]
-        for seen, values in checked:
-            seen.extend(values)
-            self._samples += len(values)
-        return self._advance() if self._samples >= self._wake else ()
+        }
+        self._checker.row(None)
+        self._take()
+        self._observations.add_unordered(checked)
+        self._count(sum(map(len, checked.values())))
+        return self._advance() if self._until_due <= 0 else ()
+
+    def end_block(self) -> None:
+        """Say that the arms' shares of the traffic change here, so that no block straddles that."""
+        self._take()
+        self._observations.end_block()
+        self._forget()
+
+    def test_now(self) -> Events:
+        """Say that no more rewards are expected for now: test, and waive `min_samples`."""
+        self.end_block()
+        return () if self.done else tuple(self._run_phase(thorough=True, out_of_data=True))
 
     def conclude(self) -> Events:
         """Say that the data have run out: test once more, and end as `inconclusive` if need be."""
-        return tuple(self._last_phase("out_of_data"))
-
-    def reconfigure(self, **changes: Any) -> Events:
-        """Apply corrected settings to the rewards so far, and test every elimination again.
-
-        Keywords that are left out keep their values, except that `std` and `moment` replace each
-        other. `minimize`, `bounds`, `adversary` and `rule` cannot change.
-        """
-        if changes.get("std") is not None or changes.get("moment") is not None:
-            changes = {"std": None, "moment": None, "bounds": None} | changes
-        settings = Settings(self.arms, **self.settings.options | changes)
-        before, after = self.settings.options, settings.options
-        changed = [name for name in after if after[name] != before[name]]
-        if refused := [name for name in changed if name in _FIXED]:
-            name = refused[0]
-            raise ValueError(
-                f"{name} cannot change in a running experiment, from {before[name]!r} to "
-                f"{after[name]!r}; start a new experiment"
-            )
-        if not changed:
-            return ()
-        state = self._state()._replace(settings=settings)
-        if changed != ["control"]:
-            old = self._outcome
-            since = tuple(dict.fromkeys([*old.changed, *changed])) if self._samples else ()
-            outcome = Outcome(old.phase, changed=since, reported=old.reported)
-            state = state._replace(outcome=outcome, method=None)
-        for arm, seen in self._rewards.items():
-            seen.assumptions = settings.assumptions[arm]
-        self._adopt(state)
-        return self._advance()
+        return self._end("out_of_data")
 
     def report(self, findings: Iterable[Finding]) -> Events:
         """Replace the findings made outside, such as lost rewards. Some hold every decision."""
         findings, before = tuple(findings), self._outcome.reported
         if findings == before:
             return ()
-        self._outcome.reported, self._verdict = findings, None
-        if holding(before) and not holding(findings) and not self.done:
-            return (*self._run_phase(last=True), *self._advance())
-        return ()
+        self._outcome.reported = findings
+        self._forget()
+        released = holding(self.settings, before) and not holding(self.settings, findings)
+        if self.done or not released or self._observations.finished:
+            return ()
+        self._take()
+        return (*self._run_phase(thorough=True), *self._advance())
 
-    @classmethod
-    def judge(
-        cls,
-        buffers: Mapping[Any, Buffer],
-        findings: Iterable[Finding] = (),
-        **options: Unpack[Options],
-    ) -> Verdict:
-        """The verdict of one test on finished data, whatever order they came in."""
-        settings = Settings(tuple(buffers), **options)
-        rewards = {arm: ArmRewards(settings.assumptions[arm]) for arm in settings.arms}
-        for seen, buffer in zip(rewards.values(), buffers.values(), strict=True):
-            if buffer.bounds != settings.bounds:
-                raise ValueError(f"a buffer has bounds {buffer.bounds}, not {settings.bounds}")
-            seen.buffer = buffer
-        experiment = cls._assembled(State(settings, rewards))
-        experiment.report(findings)
-        experiment.conclude()
-        return experiment.verdict
+    def reconfigure(self, **keywords: Any) -> Events:
+        """Apply corrected settings to the rewards so far, and test every elimination again.
+
+        Keywords that are left out keep their values, except that `std` and `moment` replace each
+        other. What gives the stored rewards their meaning, such as `bounds`, cannot change. New
+        `weights` apply from now on, and reopen nothing.
+        """
+        self._take()
+        if (state := changes.applied(self._state(), keywords)) is None:
+            return ()
+        self._adopt(state)
+        return self._advance()
 
     def to_bytes(self) -> bytes:
         """The settings, the rewards and the decisions, in a versioned format."""
+        self._take()
         return stored.dump(self._state())
 
     @classmethod
-    def from_bytes(cls, data: bytes, rule: FixedRule | None = None) -> Self:
-        """The experiment that `to_bytes` wrote. A rule of your own is not stored: pass it."""
-        return cls._assembled(stored.load(data, rule))
+    def from_bytes(
+        cls, data: bytes, rule: FixedRule | None = None, regressors: Mapping[str, Any] | None = None
+    ) -> Self:
+        """The experiment that `to_bytes` wrote. Pass a rule of your own, and any `regressors`."""
+        return cls._assembled(stored.load(data, rule, regressors or {}))
 
-    def __reduce__(self) -> tuple[Callable[..., Self], tuple[bytes, FixedRule | None]]:
-        return self.from_bytes, (self.to_bytes(), self.settings.fixed_rule)
+    def __reduce__(self) -> tuple[Callable[..., Self], tuple[Any, ...]]:
+        return self.from_bytes, (self.to_bytes(), self.settings.fixed_rule, self.regressors)
 
     def __repr__(self) -> str:
-        return f"<Experiment of {listing(self.arms)}: {self._samples:,} samples>"
+        return f"<Experiment of {listing(self.arms)}: {self.samples:,} samples>"
 
     @classmethod
     def _assembled(cls, state: State) -> Self:
@@ -230,77 +307,113 @@ class Experiment:
         return experiment
 
     def _state(self) -> State:
-        method = self._method.state()
-        return State(self.settings, self._rewards, self._outcome, self._shares, method)
+        return State(self._observations, self._outcome, self._method.state())
 
     def _adopt(self, state: State) -> None:
-        self.settings = settings = state.settings
-        self._rewards, self._shares = state.rewards, list(state.shares)
-        self._outcome = state.outcome or Outcome()
-        self._method = method_for(settings, self._rewards, state.method)
-        self.active = tuple(arm for arm in settings.arms if arm not in self._outcome.eliminated)
-        """The arms that are not eliminated."""
-        self._fresh = {arm: seen.fresh for arm, seen in self._rewards.items()}
-        self._samples = sum(seen.n for seen in self._rewards.values())
-        self._reporter = Reporter(settings, self._rewards)
-        self._verdict = None
-        self._wake = 0
+        self._observations, self._outcome = observations, outcome = state[:2]
+        self.settings = observations.settings
+        self._method = method_for(observations, state.method)
+        self._reporter = Reporter(observations, self._method, outcome)
+        self._checker = RowChecker(self.settings)
+        self._positions, self._has_columns = self._checker.positions, bool(self._checker.names)
+        self._new_arms, self._new_rewards, self._new_values = array("I"), array("d"), array("d")
+        self._taken, self._until_due, self._room = sum(observations.counts), 0, 0
+        self._follow_outcome()
+        self._schedule()
 
-    def _rewards_of(self, arm: Arm) -> ArmRewards:
-        try:
-            return self._rewards[arm]
-        except (KeyError, TypeError):
-            raise ValueError(f"unknown arm {arm!r}: the arms are {listing(self.arms)}") from None
+    def _follow_outcome(self) -> None:
+        self.active = tuple(arm for arm in self.arms if arm not in self._outcome.eliminated)
+        """The arms that are not eliminated."""
+        self._observations.follow(() if self.done else self.active)
+        self._forget()
+
+    def _forget(self) -> None:
+        self._verdict = self._checked = None
+
+    def _holds(self) -> list[Finding]:
+        if self._checked is None or self._checked[0] != self.samples:
+            self._take()
+            findings, _ = self._reporter.findings(self._reporter.assess())
+            self._checked = self._taken, holding(self.settings, findings)
+        return self._checked[1]
+
+    def _take(self) -> None:
+        """Pass on the rows that `observe` has gathered."""
+        if rows := len(self._new_arms):
+            further = np.array(self._new_values).reshape(rows, -1).T
+            arms, table = np.array(self._new_arms), np.vstack([self._new_rewards, further])
+            del self._new_arms[:], self._new_rewards[:], self._new_values[:]
+            self._add(arms, table)
+
+    def _add(self, arms: Indexes, table: Floats) -> None:
+        self._observations.add(arms, table)
+        self._count(len(arms))
+
+    def _count(self, rows: int) -> None:
+        self._taken += rows
+        self._until_due -= rows
+        self._room = min(self._until_due, _INBOX)
+
+    def _schedule(self) -> None:
+        """Find out how many more rewards can arrive before anything is due."""
+        wait = self._method.until_phase(self.active, self._taken)
+        if self.done or self._observations.finished:
+            wait = max(64, self._taken // 4)
+        elif (room := (self.settings.max_samples or 0) - self._taken) > 0:
+            wait = min(wait, room)
+        self._until_due, self._room = wait, min(wait, _INBOX)
 
     def _advance(self) -> Events:
-        for seen in self._rewards.values():
-            if len(seen.fresh) >= GATHER:
-                seen.settle()
+        self._take()
         events: list[Event] = []
-        limit = self.settings.max_samples or math.inf
-        while (wait := self._method.until_phase(self.active, self._samples)) <= 0 and not self.done:
-            events += self._run_phase(last=False)
-        if self._samples >= limit and not self.suspended and not holding(self._outcome.reported):
-            events += self._last_phase("max_samples")
-        wait = min(GATHER if self.done else wait, max(GATHER, 16 * len(self.arms)))
-        self._wake = int(min(self._samples + wait, limit if self._samples < limit else math.inf))
+        if self._observations.finished:
+            note_counts(self._observations.earlier_counts, self._observations.counts)
+        else:
+            while not self.done and self._method.until_phase(self.active, self._taken) <= 0:
+                events += self._run_phase()
+            reached = self._taken >= (self.settings.max_samples or math.inf)
+            waiting = self.suspended or holding(self.settings, self._outcome.reported)
+            if reached and not waiting:
+                events += self._end("max_samples")
+        self._schedule()
         return tuple(events)
 
-    def _last_phase(self, ending: Ending) -> list[Event]:
-        events = [] if self.done else self._run_phase(last=True)
-        if not self.done and not self.suspended:
-            events.append(self._finish(ending, None))
-        return events
-
-    def _run_phase(self, last: bool) -> list[Event]:
-        outcome, samples = self._outcome, self._samples
-        decision = self._method.run_phase(self.active, samples, last, outcome.fraud_survived)
-        if decision is None:
-            return []
-        monitors.note_shares(self._shares, [seen.n for seen in self._rewards.values()])
-        outcome.phase += 1
-        self._verdict = None
-        events: list[Event] = [PhaseEnded(samples, outcome.phase)]
-        if not set(decision.contradicted) <= set(outcome.contradicted):
-            events.append(Contradicted(samples, decision.contradicted))
-        outcome.contradicted = decision.contradicted
-        if holding(outcome.reported):
+    def _end(self, ending: Ending) -> Events:
+        events = () if self.done else self.test_now()
+        if self.done or self.suspended:
             return events
-        outcome.fraud_survived = decision.fraud_survived
-        events += [Eliminated(samples, *pair) for pair in decision.beaten.items()]
-        # The shares are judged among the arms that took part in this phase.
-        if decision.ending:
-            events.append(self._finish(decision.ending, decision.best))
-        if decision.beaten:
-            outcome.eliminated |= dict.fromkeys(decision.beaten, samples)
-            self.active = tuple(arm for arm in self.active if arm not in decision.beaten)
-        return events
+        return (*events, *self._apply(Decision(self._outcome.fraud_survived, ending=ending)))
 
-    def _finish(self, ending: Ending, best: Arm | None) -> Finished:
-        for seen in self._rewards.values():
-            seen.settle()
-        findings = monitors.stream_findings(self._shares, self._rewards, self.active)
-        leader = self._reporter.leader(self._outcome) if best is None else best
-        self._outcome.final = final = Final(ending, best, leader, tuple(findings))
-        self._verdict = None
-        return Finished(self._samples, final.status, best)
+    def _run_phase(self, thorough: bool = False, out_of_data: bool = False) -> list[Event]:
+        outcome, samples = self._outcome, self._taken
+        standing = Standing(self.active, samples, outcome.fraud_survived, thorough, out_of_data)
+        if (decision := self._method.run_phase(standing)) is None:
+            return []
+        note_counts(self._observations.earlier_counts, self._observations.counts)
+        outcome.phase += 1
+        self._forget()
+        events: list[Event] = [PhaseEnded(samples, outcome.phase)]
+        known = outcome.contradicted
+        held, outcome.contradicted = self._reporter.check(decision)
+        if not set(outcome.contradicted) <= set(known):
+            events.append(Contradicted(samples, outcome.contradicted))
+        return events if held else events + self._apply(decision)
+
+    def _apply(self, decision: Decision) -> list[Event]:
+        if not decision.beaten and not decision.ending:
+            return []
+        outcome, samples = self._outcome, self._taken
+        self._observations.end_block()
+        events: list[Event] = [
+            Eliminated(samples, arm, by, decision.harmed.get(arm))
+            for arm, by in decision.beaten.items()
+        ]
+        outcome.fraud_survived = decision.fraud_survived
+        outcome.harmed |= decision.harmed
+        # The traffic is judged among the arms that took part in this phase.
+        if decision.ending:
+            outcome.final = final = self._reporter.final(decision.ending, decision.best)
+            events.append(Finished(samples, final.status, final.best))
+        outcome.eliminated |= dict.fromkeys(decision.beaten, samples)
+        self._follow_outcome()
+        return events

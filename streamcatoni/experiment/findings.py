@@ -12,63 +12,80 @@ class Consequence(NamedTuple):
     effect
         `note` only informs. `waits` explains a verdict that is still running, and `holds` delays
         every decision too. `voids` does that and takes the certificate. `uncertified` takes it but
-        holds nothing, because the user chose a method that has none.
-    remedy
-        What would end a hold.
+        holds nothing, because the method that the user chose has none.
+    problem, remedy
+        For one that holds: a clause that says why, and what would end the hold.
     """
 
     effect: Literal["note", "waits", "holds", "voids", "uncertified"]
+    problem: str = ""
     remedy: str = ""
 
 
-_NOTE = Consequence("note")
+def _voids(problem: str, remedy: str) -> Consequence:
+    return Consequence("voids", problem, remedy)
+
+
+_NOTES = [
+    # The method. `uncoded` is a warning from a verdict of format 1.
+    *("matched_took_over", "assumes_steady", "not_side_by_side", "approximate_ratio"),
+    *("settings_changed", "tested_again", "queue_overflow", "uncoded"),
+    # The rewards and the split
+    *("far_values", "clipped", "plain_means_disagree", "missing_values", "tolerance_too_small"),
+    *("silent_arm", "uneven_shares"),
+    # Files
+    *("skipped_rows", "stray_arms", "units_moved", "drift_not_checked"),
+    # The service
+    *("rejected_items", "skipped_messages", "empty_windows", "clock_step"),
+]
+_UNCERTIFIED = ["estimated_scale", "published_rule", "learning_models", "denominators_differ"]
 
 CONSEQUENCES = {
-    # A warning in a verdict of format 1
-    "uncoded": _NOTE,
-    # The method
-    "estimated_scale": Consequence("uncertified"),
-    "published_rule": Consequence("uncertified"),
-    "settings_changed": _NOTE,
-    "queue_overflow": _NOTE,
-    # The rewards
-    "contradicted": Consequence(
-        "voids", "look for a fault or an attack, or raise contamination or the tail bound"
-    ),
-    "far_values": _NOTE,
-    "clipped": _NOTE,
-    "drift": Consequence("voids", "send the arms' rewards side by side, in order of time"),
-    "overtaken": Consequence("voids", "test again"),
-    # The split
-    "silent_arm": _NOTE,
-    "uneven_shares": _NOTE,
-    "share_mismatch": Consequence(
-        "voids", "find the lost units, or state the true weights, or weights='any'"
-    ),
-    # Files
-    "skipped_rows": _NOTE,
-    "drift_not_checked": _NOTE,
-    "possible_ramp": Consequence(
-        "voids", "name the time column with --time, or pass --unordered if the order means nothing"
-    ),
-    "repeated_units": Consequence(
-        "voids", "name the unit, or say that the rewards are independent all the same"
-    ),
-    # The service
+    **dict.fromkeys(_NOTES, Consequence("note")),
+    **dict.fromkeys(_UNCERTIFIED, Consequence("uncertified")),
     "waiting": Consequence("waits"),
-    "min_duration": Consequence("holds", "wait, or lower min_duration"),
-    "paused": Consequence("holds", "set status = 'running'"),
-    "rejected_items": _NOTE,
-    "empty_windows": _NOTE,
-    "lost_rewards": Consequence("voids", "check the senders, or raise contamination"),
-    "lost_session": Consequence("voids", "mend the cause and start a new experiment"),
-    "unrouted_messages": Consequence("voids", "make the topics agree with the configuration"),
-    "clock_step": _NOTE,
-    "skipped_messages": _NOTE,
-    "silent_units": Consequence(
-        "voids", "start a new experiment in which empty gives a silent unit a value"
+    "min_duration": Consequence("holds", "min_duration has not passed", "wait, or lower it"),
+    "paused": Consequence("holds", "the experiment is paused", 'set status = "running"'),
+    "contradicted": _voids(
+        "the rewards contradict the assumptions",
+        "look for a fault or an attack, or raise contamination or the tail bound",
     ),
-    "units_in_both_arms": Consequence("voids", "keep each unit in one arm, or raise contamination"),
+    "drift": _voids(
+        "the rewards drift, and the test in use needs steady arms",
+        "mix the arms' rewards in order of time, and leave adversary and rule at their defaults",
+    ),
+    "overtaken": _voids("later rewards go against it", "test again"),
+    "share_mismatch": _voids(
+        "the arms' shares are not those intended",
+        "find the missing units, or state the true weights, or weights='any' if counts may differ",
+    ),
+    "possible_ramp": _voids(
+        "the arms' shares shift along the rows",
+        "name the time column with --time, or pass --unordered if the order means nothing",
+    ),
+    "repeated_units": _voids(
+        "one unit may have given several samples",
+        "count each unit once (--unit for a file, a window in the service), or declare the "
+        "rewards independent",
+    ),
+    "lost_rewards": _voids(
+        "more samples lack rewards than the contamination covers",
+        "check the senders, or raise contamination",
+    ),
+    "lost_session": _voids(
+        "the broker may have dropped rewards", "mend the cause and start a new experiment"
+    ),
+    "unrouted_messages": _voids(
+        "messages have arrived that no route takes", "make the topics agree with the configuration"
+    ),
+    "silent_units": _voids(
+        "more units are silent in one arm than in another",
+        "start a new experiment in which empty gives a silent unit a value",
+    ),
+    "units_in_both_arms": _voids(
+        "more units were in two arms than the contamination covers",
+        "keep each unit in one arm, or raise contamination",
+    ),
 }
 
 

@@ -1,87 +1,95 @@
-"""Checks that a stream looks like a randomised experiment on steady arms."""
+"""Checks of the rewards against the assumptions, and against a verdict."""
 
-from __future__ import annotations
-
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping
 
 import numpy as np
 
 from streamcatoni.checks import listing
+from streamcatoni.estimators.assumptions import Assumptions, Pair
+from streamcatoni.estimators.inference import GLITCHES, Inference
+from streamcatoni.experiment import caps
 from streamcatoni.experiment.findings import Finding
-from streamcatoni.experiment.rewards import ArmRewards
-from streamcatoni.experiment.settings import Arm
-from streamcatoni.maths.counts import count_bound
+from streamcatoni.experiment.settings import Arm, Settings
+from streamcatoni.experiment.table import percent
+from streamcatoni.maths.buckets import Buckets
 
-# Shifts, in standard errors, that count as drift. Less is enough once the shares have shifted too,
-# because only the two together can fake a winner.
-DRIFT, _DRIFT_WITH_SHIFTED_SHARES = 5.0, 3.5
-# An arm is far from its share if another certainly gets more than 55 of every 100 of their rewards.
-_UNEVEN, _FALSE_ALARM = 0.55, 0.001
-_SNAPSHOTS, _SPACING = 24, 1.25
+# Plain means that differ by this many standard errors are worth an explanation.
+_SIGNIFICANT = 2.0
+# A test of true means gives values this many scales from the median little weight.
+_DISCOUNTED = 4.0
 
 
-def note_shares(shares: list[list[int]], counts: list[int]) -> None:
-    """Remember the counts, at geometrically spaced times."""
-    if not shares or sum(counts) >= _SPACING * sum(shares[-1]):
-        shares[:] = [*shares[1 - _SNAPSHOTS :], counts]
+def tail_finding(arm: Arm, inference: Inference, spread_explained: bool) -> Finding | None:
+    """What an arm's rewards say against a `std` or `moment`. Drift explains a wide spread."""
+    refuted = inference.excess > GLITCHES if spread_explained else inference.contradicted
+    if not inference.warning or (spread_explained and not refuted):
+        return None
+    return Finding(
+        "contradicted" if refuted else "far_values", f"Arm {arm!r}: {inference.warning}."
+    )
 
 
-def stream_findings(
-    shares: list[list[int]], rewards: Mapping[Arm, ArmRewards], active: Sequence[Arm]
-) -> list[Finding]:
-    """What settled rewards say of the split and of drift."""
-    findings = _uneven_shares({arm: rewards[arm].n for arm in active}, len(rewards))
-    shifted = _shares_shifted(shares, rewards, active)
-    limit = _DRIFT_WITH_SHIFTED_SHARES if shifted else DRIFT
-    if drifting := [arm for arm, seen in rewards.items() if seen.drift() > limit]:
-        consequence = (
-            " and the arms' shares of the traffic have shifted too, which can fake a winner; "
-            "repeat the test with fixed shares."
-            if shifted
-            else ", so each mean is an average over the period; the comparison stays fair while "
-            "the arms' shares stay constant."
+def bounds_finding(whose: str, sample: Buckets, assumed: Assumptions) -> Finding | None:
+    """What values say against stated bounds. A tail that they cap thins out; a flood does not."""
+    assert assumed.bounds
+    far, n = caps.FarOutside.of(sample, *assumed.bounds), sample.n
+    allowed, count = assumed.corrupt_count(n, assumed.delta / 4), far.below + far.above
+    if count > allowed + GLITCHES + far.near / 4:
+        text = (
+            f"{whose}: {count:,} of {n:,} values are far outside bounds={assumed.bounds}, where "
+            f"contamination={assumed.contamination:g} allows {allowed:,}."
         )
-        text = f"The rewards of {listing(drifting)} drift over time{consequence}"
-        findings.append(Finding("drift", text))
-    return findings
-
-
-def _uneven_shares(counts: Mapping[Arm, int], arms: int) -> list[Finding]:
-    """Between two active arms, evenly split traffic is a fair coin's path, at every look."""
-    busiest = max(counts, key=counts.__getitem__)
-    most, beta = counts[busiest], _FALSE_ALARM / (arms * (arms - 1))
-    starved = [arm for arm, n in counts.items() if n < most > count_bound(n + most, _UNEVEN, beta)]
-    findings = []
-    if silent := [arm for arm in starved if not counts[arm]]:
-        findings.append(
-            Finding(
-                "silent_arm",
-                f"No data for {listing(silent)}, while {busiest!r} has {most:,} rewards; check that "
-                "every arm is being served and reported.",
-            )
+        return Finding("contradicted", text)
+    if count + far.near > 10 + 0.1 * n:
+        text = (
+            f"{whose}: {count + far.near:,} of {n:,} values are outside bounds={assumed.bounds}, "
+            "and the mean is that of the clipped values."
         )
-    if short := [arm for arm in starved if counts[arm]]:
-        findings.append(
-            Finding(
-                "uneven_shares",
-                f"Far from an even share of the rewards: {listing(short)} (as few as "
-                f"{min(counts[arm] for arm in short):,}, against {most:,} for {busiest!r}); unless "
-                "that is intended, check the assignment and the reporting.",
-            )
+        return Finding("clipped", text)
+    return None
+
+
+def plain_means_finding(
+    settings: Settings,
+    best: Arm,
+    samples: Mapping[Arm, Buckets],
+    capped: Pair | None,
+    scale_of: Callable[[Arm], float | None],
+) -> Finding | None:
+    """Says what was discounted, if plain means put another of these arms clearly ahead."""
+
+    def is_ahead(arm: Arm) -> bool:
+        pair = samples[arm], samples[best]
+        lead, error = caps.plain_lead(*pair, *caps.wider_range(pair, 0.0))
+        return settings.sign * lead - settings.margin > _SIGNIFICANT * error
+
+    if not (ahead := [a for a, s in samples.items() if s.n and samples[best].n and is_ahead(a)]):
+        return None
+    parts = []
+    for arm in (*ahead[:3], best):
+        sample, reach = samples[arm], _DISCOUNTED * (scale_of(arm) or np.inf)
+        far = caps.outside(sample, *capped or (sample.median - reach, sample.median + reach))
+        if far.n:
+            top = np.abs(sample.means).max()
+            own, total = (float(s.counts @ np.abs(s.means / top)) for s in (far, sample))
+            parts.append(f"{far.n:,} in {arm!r} ({percent(own / total)} of its total)")
+    why = "That is because the arms' rewards came at different times."
+    if parts:
+        why = (
+            f"The verdict discounts extreme values: {', '.join(parts)}. If they are genuine, "
+            "lower contamination, or allow for them in std or bounds."
         )
-    return findings
+    text = f"Plain means put {listing(ahead)} ahead of {best!r}. {why}"
+    return Finding("plain_means_disagree", text)
 
 
-def _shares_shifted(
-    shares: list[list[int]], rewards: Mapping[Arm, ArmRewards], active: Sequence[Arm]
-) -> bool:
-    """With constant shares, every arm had the same fraction of its rewards at any earlier time."""
-    kept = set(active)
-    columns = [i for i, (arm, seen) in enumerate(rewards.items()) if arm in kept and seen.n]
-    if len(columns) < 2 or not shares:
-        return False
-    now = np.array([seen.n for seen in rewards.values()])[columns]
-    then = np.array(shares)[:, columns]
-    overall = then.sum(axis=1, keepdims=True) / now.sum()
-    noise = np.sqrt(overall * (1 - overall) / now) + 1 / now
-    return bool((np.abs(then / now - overall) > 4 * noise + 0.01).any())
+def sparse_advice(contamination: float, nonzero: float) -> str | None:
+    """What the contamination amounts to, if only the share `nonzero` of rewards is not zero."""
+    if not 0 < nonzero < min(0.25, 10 * contamination):
+        return None
+    amount = "more than all" if contamination > nonzero else percent(contamination / nonzero)
+    return (
+        f"{percent(contamination)} of the samples is {amount} of your non-zero rewards; "
+        f"{percent(contamination)} of those would be "
+        f"contamination={np.format_float_positional(contamination * nonzero, 1, fractional=False)}."
+    )

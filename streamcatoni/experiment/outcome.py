@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from streamcatoni.experiment.accounting import TestName
 from streamcatoni.experiment.findings import Finding
 from streamcatoni.experiment.methods.protocol import MOST_FRAUD, Arms, Ending
 from streamcatoni.experiment.results import Status
@@ -16,6 +17,9 @@ class Final(NamedTuple):
     best: Arm | None
     leader: Arm
     findings: tuple[Finding, ...]
+    test: TestName
+    ahead: Arms
+    """The arms whose estimates were better than that of `best` even then."""
 
     @property
     def status(self) -> Status:
@@ -32,6 +36,10 @@ class Outcome:
     ----------
     eliminated
         For each eliminated arm, the number of rewards over all arms at the time.
+    harmed
+        For each arm that a guardrail eliminated, its name.
+    counted_from
+        Each arm's count when the split last changed, if it has.
     changed
         The names of the settings that were changed after rewards had arrived.
     reported
@@ -45,3 +53,5 @@ class Outcome:
     final: Final | None = None
     changed: tuple[str, ...] = ()
     reported: tuple[Finding, ...] = ()
+    harmed: dict[Arm, str] = field(default_factory=dict)
+    counted_from: dict[Arm, int] = field(default_factory=dict)

@@ -45,6 +45,8 @@ class ArmSummary:
         The share of its rewards outside the verdict's `capped`.
     eliminated_for
         The guardrail that it harmed, if that is why it was dropped.
+    contradicted
+        Whether its rewards refute the assumptions.
     """
 
     n: int
@@ -59,6 +61,7 @@ class ArmSummary:
     difference: Difference | None = None
     beyond_cap: float = 0.0
     eliminated_for: str | None = None
+    contradicted: bool = False
 
 
 @dataclass(frozen=True)

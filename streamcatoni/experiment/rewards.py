@@ -1,90 +1,126 @@
-"""What an experiment keeps of one arm's rewards."""
-
-from __future__ import annotations
+"""What an experiment keeps of one arm's values."""
 
 from array import array
+from typing import Self
 
+import msgspec
 import numpy as np
 
 from streamcatoni.checks import Floats
-from streamcatoni.estimators.assumptions import Assumptions
-from streamcatoni.estimators.buffer import Buffer
+from streamcatoni.estimators.assumptions import Assumptions, Pair
+from streamcatoni.estimators.buffer import Buffer, StoredBuffer
+from streamcatoni.estimators.storage import floats_from_bytes, floats_to_bytes
 from streamcatoni.estimators.timeline import Timeline
 from streamcatoni.maths.buckets import Buckets
 from streamcatoni.maths.root import midpoint
 from streamcatoni.maths.scale import estimated_scale
 
-# Rewards are settled once this many have gathered, even if no test needs them yet.
+# Values are folded this many at a time, so that no result depends on how they were batched.
 GATHER = 8192
 
 
-class ArmRewards:
-    """One arm's rewards: all of them in `buffer` or `fresh`.
+class StoredValues(msgspec.Struct, omit_defaults=True):
+    """The stored form of `Values` and its subclasses."""
 
-    Attributes
-    ----------
-    fresh
-        The latest rewards, which cost nothing but an append until `settle`.
-    """
+    buffer: StoredBuffer
+    fresh: bytes
+    timeline: tuple[int, int, float, float, bytes] | None = None
+    tested: StoredBuffer | None = None
+    queue: bytes = b""
+    overflow: int = 0
 
-    def __init__(self, assumptions: Assumptions) -> None:
-        self.assumptions = assumptions
-        self.buffer = Buffer(assumptions.bounds)
-        self.fresh = array("d")
-        self.timeline = Timeline()
-        self._view: Buckets | None = None
+
+class Values:
+    """A stream's values: the earlier ones in `buffer`, and the latest in `fresh` as they came."""
+
+    def __init__(self, bounds: Pair | None = None) -> None:
+        self.buffer, self.fresh = Buffer(bounds), array("d")
+        self._summary = Buckets.exact(np.empty(0))
 
     @property
     def n(self) -> int:
         return self.buffer.n + len(self.fresh)
 
     def extend(self, values: Floats) -> None:
-        if len(values) < GATHER:
-            self.fresh.frombytes(values.tobytes())
-        else:
-            self.settle()
-            self._absorb(values)
+        self.fresh.frombytes(np.ascontiguousarray(values).data.cast("B"))
 
-    def settle(self) -> Buckets:
-        """Move the fresh rewards into the buffer, and return its view."""
-        if self.fresh:
-            values = np.array(self.fresh)
-            del self.fresh[:]
-            self._absorb(values)
-        if self._view is None:
-            self._view = self.buffer.view()
-        return self._view
+    def fold(self, count: int, step: int) -> None:
+        """Move whole steps of the first `count` values into the buffer."""
+        if (ready := (count - self.buffer.n) // step * step) > 0:
+            for values in np.frombuffer(self.fresh[:ready]).reshape(-1, step):
+                self._absorb(values)
+            del self.fresh[:ready]
 
-    def sample(self, count: int, rough: bool = False) -> Buckets:
-        """All the rewards. A `rough` sample takes the cheapest route: a few need only be sorted."""
-        if not rough or self.buffer.n or len(self.fresh) >= GATHER:
-            return self.settle()
-        return Buckets.points(np.sort(np.array(self.fresh)), np.ones(len(self.fresh)))
+    def summary(self, count: int | None = None) -> Buckets:
+        """All the values, or the first `count`, with nothing clipped."""
+        count = self.n if count is None else count
+        if self._summary.n != count:
+            buffer = self.buffer.copy()
+            buffer.extend(np.frombuffer(self.fresh[: count - buffer.n]))
+            buffer.compact()
+            exact = not buffer.folded_n
+            self._summary = Buckets.exact(np.array(buffer.pending)) if exact else buffer.folded
+        return self._summary
 
-    def settled(self) -> ArmRewards:
-        """A settled copy, for a reader that must change nothing."""
-        other = ArmRewards(self.assumptions)
-        other.buffer, other.fresh, other.timeline = self.buffer.copy(), self.fresh[:], self.timeline
-        other.settle()
-        return other
+    def stored(self) -> StoredValues:
+        return StoredValues(self.buffer.stored(), floats_to_bytes(self.fresh))
 
-    def drift(self) -> float:
-        """How far the settled rewards have shifted over time, in standard errors."""
-        assumed = self.assumptions
-        k = assumed.corrupt_count(self.buffer.n, assumed.delta / 4)
-        return self.timeline.shift(2 * k if assumed.bounds else k)
+    def restore(self, stored: StoredValues) -> Self:
+        self.buffer = Buffer.restored(stored.buffer, self.buffer.bounds)
+        self.fresh = array("d", floats_from_bytes(stored.fresh).tobytes())
+        return self
 
     def _absorb(self, values: Floats) -> None:
         self.buffer.extend(values)
         self.buffer.compact()
-        self._view = view = self.buffer.view()
-        if not self.timeline.n:
-            assumed = self.assumptions
-            scale = assumed.scale or estimated_scale(view, round(assumed.contamination * view.n))
-            if scale is None or view.n < 16:
-                return
+
+
+class ArmRewards(Values):
+    """One arm's rewards, with their course over time."""
+
+    def __init__(self, assumptions: Assumptions) -> None:
+        super().__init__(assumptions.bounds)
+        self.assumptions, self.timeline = assumptions, Timeline()
+
+    def sample(self, count: int, rough: bool = False) -> Buckets:
+        """All the rewards, clipped to any bounds. A `rough` sample of a few is only sorted."""
+        if rough and not self.buffer.n and not self.assumptions.bounds:
+            return Buckets.points(np.sort(np.array(self.fresh)), np.ones(len(self.fresh)))
+        bounds = self.assumptions.bounds
+        return self.summary().clipped(*bounds) if bounds else self.summary()
+
+    def drift(self) -> float:
+        """How far the rewards have shifted over time, in standard errors."""
+        assumed = self.assumptions
+        k = assumed.corrupt_count(self.n, assumed.delta / 4)
+        return self._extended(np.array(self.fresh)).shift(2 * k if assumed.bounds else k)
+
+    def stored(self) -> StoredValues:
+        stored, line = super().stored(), self.timeline
+        stored.timeline = line.n, line.block, line.origin, line.radius, floats_to_bytes(line.sums)
+        return stored
+
+    def restore(self, stored: StoredValues) -> Self:
+        if stored.timeline:
+            *start, sums = stored.timeline
+            self.timeline = Timeline(*start, floats_from_bytes(sums).reshape(2, -1))  # type: ignore[arg-type,call-arg]
+        return super().restore(stored)
+
+    def _absorb(self, values: Floats) -> None:
+        self.timeline = self._extended(values)
+        super()._absorb(values)
+
+    def _extended(self, values: Floats) -> Timeline:
+        timeline, assumed = self.timeline, self.assumptions
+        if not timeline.n and len(values) >= 16:
+            first = Buckets.exact(values[:GATHER])
+            scale = assumed.scale or estimated_scale(first, round(assumed.contamination * first.n))
+            if scale is None:
+                return timeline
             if assumed.bounds:
-                self.timeline = Timeline(origin=midpoint(*assumed.bounds), radius=scale)
+                timeline = Timeline(origin=midpoint(*assumed.bounds), radius=scale)
             else:
-                self.timeline = Timeline(origin=view.median, radius=3 * scale)
-        self.timeline = self.timeline.extended(values)
+                timeline = Timeline(origin=first.median, radius=3 * scale)
+        elif not timeline.n or not len(values):
+            return timeline
+        return timeline.extended(values)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Iterable, Mapping
-from dataclasses import KW_ONLY, dataclass, field, fields
+from dataclasses import KW_ONLY, dataclass, field, fields, replace
+from functools import cached_property
 from typing import Any, Literal, Protocol, Required, TypedDict, runtime_checkable
 
 from streamcatoni.checks import integer, listing, number, one_of
@@ -56,6 +57,13 @@ class Options(TypedDict, total=False):
     control: Arm | None
     max_samples: int | None
     rule: Literal["sequential", "paper"] | FixedRule
+    weights: Weights | None
+    min_samples: int | None
+    covariate: str | None
+    regressor: Any
+    per: str | None
+    tolerance: float | None
+    metrics: Mapping[str, Metric | Mapping[str, Any]] | None
 
 
 @dataclass(frozen=True)
@@ -158,14 +166,24 @@ class Settings:
         return sequential and len(self.arms) <= MOST_MATCHED_ARMS
 
     @property
+    def stated_scale(self) -> float | None:
+        """The largest of the arms' stated `std`s, or what a `moment` amounts to."""
+        scales = [assumed.scale for assumed in self.assumptions.values()]
+        return max(filter(None, scales)) if self.tails_stated and all(scales) else None
+
+    @property
     def least_samples(self) -> int:
         """The rewards that each arm needs before any decision about it."""
         if self.min_samples is not None:
             return self.min_samples
-        stated = self.bounds or (self.tails_stated and not self.scale_estimated)
-        return 0 if stated else MIN_SAMPLES
+        return 0 if self.bounds or self.stated_scale else MIN_SAMPLES
 
     @property
+    def guardrails(self) -> tuple[str, ...]:
+        """The names of the metrics that have a tolerance."""
+        return tuple(name for name, metric in self.measured.items() if metric.tolerance)
+
+    @cached_property
     def measured(self) -> dict[str, Metric]:
         """Every metric with its contamination filled in. The reward comes first, as `REWARD`."""
         own = Metric(
@@ -191,9 +209,12 @@ class Settings:
         used = [*(metric.per for metric in measured), *(metric.covariate for metric in measured)]
         return tuple(dict.fromkeys([*(self.metrics or ()), *filter(None, used)]))
 
+    def with_delta(self, delta: float) -> Settings:
+        """The same settings for a test that has a share of δ."""
+        return replace(self, delta=delta)
+
     def _check_together(self) -> None:
-        measured = self.measured
-        guarded = [name for name, metric in measured.items() if metric.tolerance]
+        guarded = self.guardrails
         if guarded and self.control is None:
             raise ValueError(
                 f"a tolerance is measured from the control, so the guardrails {listing(guarded)} "
@@ -239,7 +260,7 @@ class Settings:
 
 def _checked_weights(weights: Any, arms: tuple[Arm, ...]) -> Weights | None:
     if weights is None or (isinstance(weights, str) and weights == "any"):
-        return weights
+        return None if weights is None else "any"
     if not isinstance(weights, Mapping) or set(weights) != set(arms):
         raise ValueError(
             f"weights must be 'any', or give a share for each of the arms {listing(arms)} and no "

@@ -85,5 +85,5 @@ def shares_shifted(earlier: Sequence[Sequence[int]], counts: Sequence[int]) -> b
         return False
     now, then = np.array(counts)[columns], np.array(earlier)[:, columns]
     overall = then.sum(axis=1, keepdims=True) / now.sum()
-    noise = np.sqrt(overall * (1 - overall) / now) + 1 / now
-    return bool((np.abs(then / now - overall) > 4 * noise + 0.01).any())
+    noise = np.sqrt(overall * (1 - overall) * (1 / now - 1 / now.sum())) + 1 / now
+    return bool((np.abs(then / now - overall) > 4 * noise).any())

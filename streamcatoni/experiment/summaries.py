@@ -1,121 +1,212 @@
-"""Turns an experiment's state into a verdict."""
+"""Each arm's estimate, interval and difference from the control, by the test that decides."""
 
-from __future__ import annotations
-
+import math
 from collections.abc import Mapping
+from typing import NamedTuple, Protocol
 
-from streamcatoni.checks import listing
-from streamcatoni.estimators.assumptions import ESTIMATED_SCALE
+import numpy as np
+
+from streamcatoni.estimators.assumptions import Pair
 from streamcatoni.estimators.inference import Budget, Inference
-from streamcatoni.experiment import comparison
-from streamcatoni.experiment.certificate import certify
-from streamcatoni.experiment.findings import Finding
-from streamcatoni.experiment.monitors import stream_findings
-from streamcatoni.experiment.outcome import Outcome
-from streamcatoni.experiment.rewards import ArmRewards
-from streamcatoni.experiment.settings import Arm, Settings
-from streamcatoni.experiment.verdict import ArmSummary, Difference, Verdict
+from streamcatoni.experiment import accounting, caps, comparison
+from streamcatoni.experiment.methods.guardrails import Guardrail
+from streamcatoni.experiment.methods.matched import MatchedTest
+from streamcatoni.experiment.observations import Observations
+from streamcatoni.experiment.results import Difference, MetricSummary, Safety
+from streamcatoni.experiment.settings import Arm
+from streamcatoni.maths.buckets import Buckets
+
+_UNBOUNDED = -math.inf, math.inf
+_QUANTILES = {"median": 0.5, "p95": 0.95, "p99": 0.99}
 
 
-class Reporter:
-    """Builds verdicts, reading again only the arms that have new rewards. It changes no rewards."""
+class Level(NamedTuple):
+    estimate: float
+    lower: float
+    upper: float
 
-    def __init__(self, settings: Settings, rewards: Mapping[Arm, ArmRewards]) -> None:
-        self._settings, self._rewards = settings, rewards
-        self._settled: dict[Arm, ArmRewards] = {}
-        self._readings: dict[Arm, Inference] = {}
+
+class Figures(Protocol):
+    """What a test says of one metric."""
+
+    @property
+    def capped(self) -> Pair | None:
+        """The range to which values were clipped, unless the claim is about the mean."""
+
+    def level(self, arm: Arm) -> Level: ...
+
+    def lead(self, arm: Arm, other: Arm) -> float:
+        """The estimate of by how much `arm` is better."""
+
+    def difference(self, arm: Arm, control: Arm) -> Difference: ...
+
+
+class PairFigures:
+    """The reward's true means. An arm is read again only when it has new rewards."""
+
+    def __init__(self, observations: Observations) -> None:
+        settings, self._rewards = observations.settings, observations.rewards
+        self._settings = settings.with_delta(accounting.delta_of(settings, "pair"))
+        self._read: dict[Arm, Inference] = {}
         self._differences: dict[Arm, tuple[Inference, Inference, Difference]] = {}
 
-    def leader(self, outcome: Outcome) -> Arm:
-        """The active arm with the best estimate; it is frozen with a final verdict."""
-        if outcome.final:
-            return outcome.final.leader
-        readings, sign = self._read(), self._settings.sign
-        return max(
-            (arm for arm in readings if arm not in outcome.eliminated),
-            key=lambda arm: (readings[arm].sample.n > 0, sign * readings[arm].estimate),
+    @property
+    def capped(self) -> Pair | None:
+        return _if_clipped(
+            self._settings.bounds, [seen.summary() for seen in self._rewards.values()]
         )
 
-    def verdict(self, outcome: Outcome, shares: list[list[int]], known: list[Finding]) -> Verdict:
-        """The verdict, given the arms' earlier counts and the findings made elsewhere."""
-        settings, final, readings = self._settings, outcome.final, self._read()
-        active = [arm for arm in settings.arms if arm not in outcome.eliminated]
-        refuted = [arm for arm in active if readings[arm].contradicted] or [*outcome.contradicted]
-        leader = self.leader(outcome)
-        findings = [*final.findings] if final else stream_findings(shares, self._settled, active)
-        best = final.best if final else None
-        if best is not None and (better := self._overtaking(best, readings)):
-            text = (
-                f"With the rewards since the verdict, {listing(better)} now measures better "
-                f"than {best!r}; the arms may have changed, so test again."
-            )
-            findings.append(Finding("overtaken", text))
-        for arm, reading in readings.items():
-            if reading.warning:
-                code = "contradicted" if arm in refuted else "far_values"
-                findings.append(Finding(code, f"Arm {arm!r}: {reading.warning}."))
-            if clipped := self._settled[arm].buffer.clipping_warning:
-                findings.append(Finding("clipped", f"Arm {arm!r}: {clipped}."))
-        if settings.scale_estimated:
-            findings.append(Finding("estimated_scale", ESTIMATED_SCALE))
-        if outcome.changed:
-            text = (
-                f"The settings changed after rewards had arrived ({', '.join(outcome.changed)}), "
-                "and the eliminations were tested again; the guarantee holds only if the new "
-                "values were not picked for their result."
-            )
-            findings.append(Finding("settings_changed", text))
-        findings += known
-        shown = leader if readings[leader].sample.n else None
-        status, certified, reason = certify(settings, outcome, findings, shown, refuted)
-        return Verdict(
+    def inference(self, arm: Arm) -> Inference:
+        own = self._own_inference(arm)
+        if own.scale is not None or not self._settings.scale_estimated:
+            return own
+        known = max(self._own_inference(other).scale or 0.0 for other in self._rewards)
+        return comparison.with_borrowed_scales({arm: own}, known)[arm]
+
+    def level(self, arm: Arm) -> Level:
+        inference = self.inference(arm)
+        return Level(inference.estimate, *inference.interval)
+
+    def lead(self, arm: Arm, other: Arm) -> float:
+        gap = self.inference(arm).estimate - self.inference(other).estimate
+        return self._settings.sign * gap
+
+    def difference(self, arm: Arm, control: Arm) -> Difference:
+        pair = self.inference(arm), self.inference(control)
+        if arm not in self._differences or self._differences[arm][:2] != pair:
+            self._differences[arm] = *pair, comparison.difference(*pair, len(self._rewards))
+        return self._differences[arm][2]
+
+    def _own_inference(self, arm: Arm) -> Inference:
+        seen, settings = self._rewards[arm], self._settings
+        if arm not in self._read or self._read[arm].sample.n != seen.n:
+            assumed, sample = settings.assumptions[arm], seen.summary()
+            budget = Budget.for_interval(assumed, settings.delta / len(settings.arms))
+            sample = sample.clipped(*assumed.bounds) if assumed.bounds else sample
+            self._read[arm] = Inference(sample, assumed, budget)
+        return self._read[arm]
+
+
+class MatchedFigures:
+    """One metric's capped means over the blocks in which arms met. Its ends share `delta`."""
+
+    def __init__(
+        self, observations: Observations, name: str, delta: float, rail: Guardrail | None = None
+    ) -> None:
+        settings, self._series = observations.settings, observations.series[name]
+        self._position, self._rail = observations.position, rail
+        self._base = settings.arms[0] if settings.control is None else settings.control
+        self._test = MatchedTest(observations, self._series, accounting.end_level(settings, delta))
+        self._level, self._denominator = delta / (2 * len(settings.arms)), None
+        if self._series.denominator:
+            self._level /= 2
+            level = accounting.end_level(settings, delta)
+            self._denominator = MatchedTest(observations, self._series.denominator, level)
+
+    @property
+    def capped(self) -> Pair | None:
+        series, cap = self._series, self._series.cap
+        if series.metric.range:
+            return _if_clipped(series.metric.bounds, [seen.summary() for seen in series.values])
+        return series.used or ((cap.low, cap.high) if cap else None)
+
+    def level(self, arm: Arm) -> Level:
+        estimate, lower, upper = self._unadjusted(arm)
+        # What a covariate explains is taken off the differences, and the levels must agree.
+        if self._series.metric.covariate and arm != self._base and self._test.lead(arm, self._base):
+            gap = self._test.sign * self.lead(arm, self._base)
+            estimate = self._unadjusted(self._base).estimate + gap
+        return Level(estimate, min(lower, estimate), max(upper, estimate))
+
+    def lead(self, arm: Arm, other: Arm) -> float:
+        if arm != other and (lead := self._test.lead(arm, other)):
+            return lead.estimate
+        return self._test.sign * (self._unadjusted(arm).estimate - self._unadjusted(other).estimate)
+
+    def difference(self, arm: Arm, control: Arm) -> Difference:
+        # A guardrail's ends are those that its status is read from.
+        tests = (self._rail.clearing, self._rail.harming) if self._rail else (self._test,) * 2
+        ends = tests[0].lowest(arm, control), -tests[1].lowest(control, arm)
+        lower, upper = comparison.oriented(ends, 1 if self._test.sign > 0 else -1)
+        estimate, base = self._test.sign * self.lead(arm, control), self.level(control)
+        if not self._denominator and (limits := self._series.metric.range):
+            lower, upper = max(lower, limits[0] - limits[1]), min(upper, limits[1] - limits[0])
+        lower, upper = min(lower, estimate), max(upper, estimate)
+        relative, ratios = estimate / abs(base.estimate) if base.estimate else None, _UNBOUNDED
+        if (base.lower > 0 or base.upper < 0) and upper - lower < math.inf:
+            ratios = _extremes([gap / abs(end) for gap in (lower, upper) for end in base[1:]])
+        return Difference(estimate, lower, upper, relative, *ratios)
+
+    def denominators_differ(self, arm: Arm, other: Arm) -> bool:
+        test = self._denominator
+        return test is not None and (test.beats(arm, [other], 0) or test.beats(other, [arm], 0))
+
+    def summary(self, arm: Arm, control: Arm | None, status: Safety | None) -> MetricSummary:
+        series, position, capped = self._series, self._position[arm], self.capped
+        metric, sample = series.metric, series.values[position].summary()
+        quantiles = None
+        if metric.above is not None and sample.n:
+            rows = sample.counts.cumsum().searchsorted(np.array([*_QUANTILES.values()]) * sample.n)
+            quantiles = dict(zip(_QUANTILES, sample.means[rows].tolist(), strict=True))
+        samples = [series.compared(i) for i in self._position.values()]
+        return MetricSummary(
+            sample.n,
+            *self.level(arm),
+            missing=int(series.missing[position]),
+            difference=None if control in (None, arm) else self.difference(arm, self._base),
             status=status,
-            best=best,
-            leader=leader,
-            samples=sum(seen.n for seen in self._rewards.values()),
-            certified=certified,
-            reason=reason,
-            findings=tuple(findings),
-            arms={arm: self._summary(arm, readings, outcome) for arm in settings.arms},
-            minimize=settings.minimize,
-            control=settings.control,
-            scale_estimated=settings.scale_estimated,
-            fraud_survived=None if best is None else outcome.fraud_survived,
-            contamination=settings.contamination,
-            delta=settings.delta,
+            capped=capped,
+            beyond_cap=beyond(sample, capped),
+            minimize=metric.minimize,
+            tolerance=metric.tolerance,
+            above=metric.above,
+            rate=not metric.per and is_rate(samples),
+            quantiles=quantiles,
         )
 
-    def _read(self) -> dict[Arm, Inference]:
-        settings = self._settings
-        for arm, seen in self._rewards.items():
-            if arm not in self._settled or self._settled[arm].n != seen.n:
-                self._settled[arm] = settled = seen.settled()
-                assumed = settings.assumptions[arm]
-                budget = Budget.for_interval(assumed, settings.delta / len(settings.arms))
-                self._readings[arm] = Inference(settled.settle(), assumed, budget)
-        return comparison.with_borrowed_scales(self._readings)
+    def _unadjusted(self, arm: Arm) -> Level:
+        own = self._plain_level(self._test, arm)
+        if not self._denominator:
+            return own
+        under = self._plain_level(self._denominator, arm)
+        ends = _UNBOUNDED
+        if under.lower > 0 and max(own.upper - own.lower, under.upper) < math.inf:
+            ends = _extremes([top / bottom for top in own[1:] for bottom in under[1:]])
+        return Level(own.estimate / under.estimate if under.estimate else 0.0, *ends)
 
-    def _overtaking(self, best: Arm, readings: Mapping[Arm, Inference]) -> list[Arm]:
-        """The arms whose intervals lie beyond that of `best` by more than the margin."""
-        settings = self._settings
-        ends = {arm: comparison.oriented(r.interval, settings.sign) for arm, r in readings.items()}
-        return [arm for arm, (low, _) in ends.items() if low > ends[best][1] + settings.margin]
+    def _plain_level(self, test: MatchedTest, arm: Arm) -> Level:
+        series, limits = test.series, test.series.metric.range or _UNBOUNDED
+        if found := test.level_of(arm, self._level):
+            estimate, (lower, upper) = found
+            return Level(estimate, max(lower, limits[0]), min(upper, limits[1]))
+        sample = series.compared(self._position[arm])
+        cap = series.metric.range or caps.automatic_range([sample], series.contamination)
+        return Level(sample.clipped(*cap).mean, *limits)
 
-    def _summary(self, arm: Arm, readings: Mapping[Arm, Inference], outcome: Outcome) -> ArmSummary:
-        reading, control = readings[arm], self._settings.control
-        difference = None
-        if control is not None and arm != control:
-            pair = reading, readings[control]
-            if arm not in self._differences or self._differences[arm][:2] != pair:
-                self._differences[arm] = *pair, comparison.difference(*pair, len(readings))
-            difference = self._differences[arm][2]
-        return ArmSummary(
-            reading.sample.n,
-            reading.estimate,
-            *reading.interval,
-            self._settled[arm].buffer.raw_mean,
-            arm not in outcome.eliminated,
-            outcome.eliminated.get(arm),
-            *reading.contamination_interval,
-            difference,
-        )
+
+def beyond(sample: Buckets, capped: Pair | None) -> float:
+    """The share of a sample outside a range."""
+    return caps.outside(sample, *capped).n / sample.n if capped and sample.n else 0.0
+
+
+def is_rate(samples: list[Buckets]) -> bool:
+    """Whether there are values, and every one is 0 or 1."""
+    values = np.concatenate([end for sample in samples for end in (sample.mins, sample.maxs)])
+    return bool(len(values) and ((values == 0) | (values == 1)).all())
+
+
+def _if_clipped(bounds: Pair | None, samples: list[Buckets]) -> Pair | None:
+    return bounds if bounds and any(beyond(sample, bounds) for sample in samples) else None
+
+
+def _extremes(values: list[float]) -> Pair:
+    return min(values), max(values)
+
+
+def leader_of(figures: Figures, counts: Mapping[Arm, int]) -> Arm:
+    """The arm with the best estimate, among those with a reward."""
+    arms = [arm for arm, n in counts.items() if n] or [next(iter(counts))]
+    leader = arms[0]
+    for arm in arms[1:]:
+        leader = arm if figures.lead(arm, leader) > 0 else leader
+    return leader

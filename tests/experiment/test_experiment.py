@@ -11,7 +11,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from streamcatoni import Experiment, identify_best_arm, run
-from streamcatoni.estimators.buffer import Buffer
 from streamcatoni.experiment.events import Contradicted, Eliminated, Finished
 from streamcatoni.experiment.methods import in_step
 from streamcatoni.experiment.paper import PaperRule
@@ -25,6 +24,8 @@ VARIANTS = [
     {"std": {"a": 1, "b": 3, "c": "auto"}, "contamination": 0.01},
     {"moment": (1.5, 1), "contamination": 0.005},
     {"bounds": (-4, 5), "contamination": 0.01},
+    {"contamination": 0.01},
+    {"contamination": 0, "min_samples": 0},
     BASE | {"adversary": "strong"},
     BASE | {"rule": "paper"},
     BASE | {"rule": PaperRule(gamma=1.1)},
@@ -91,10 +92,12 @@ def test_fixed_counts_use_each_arms_first_rewards_and_queue_the_rest(options, mo
     monkeypatch.setattr(in_step, "MAX_QUEUE", 1500)
     draws = gaussian(0, a=0, b=1)
     experiment = Experiment(draws, **options)
-    assert experiment.observe_many("a", [*draws["a"](1000), *[2.0] * 9000]) == ()
+    assert experiment.observe_many("a", draws["a"](10_000)) == ()
     assert any("surplus" in warning for warning in experiment.verdict.warnings)
     experiment.observe_many("b", draws["b"](1000))
     assert (experiment.verdict.best, experiment.verdict.arms["a"].n) == ("b", 10_000)
+    queued = experiment._observations.rewards["a"]
+    assert (queued.tested.n <= 1000, queued.overflow > 8000) == (True, True)
 
 
 @pytest.mark.parametrize("options", [BASE | {"adversary": "strong"}, BASE | {"rule": "paper"}])
@@ -210,7 +213,8 @@ def test_a_bad_reward_is_named_and_changes_nothing(arm, reward, error, message):
         ([1, "1"], BASE, "distinct"),
         ([1.5, 2.5], BASE, "string or an int"),
         (["a", "b"], {"std": 1}, "needs contamination"),
-        (["a", "b"], {"contamination": 0}, "std=.*moment=.*bounds="),
+        (range(65), {"contamination": 0}, "more than 64 arms.*std=.*moment=.*bounds="),
+        (["a", "b"], {"contamination": 0, "rule": "paper"}, "published rule.*std="),
         (["a", "b"], BASE | {"std": {"a": 1}}, "each of the arms"),
         (["a", "b"], BASE | {"control": "c"}, "control must be one of 'a', 'b', got 'c'"),
         (["a", "b"], BASE | {"margin": -1}, "margin must be at least 0"),
@@ -235,10 +239,11 @@ def test_numpy_names_become_plain_ones():
 @pytest.mark.parametrize("options", VARIANTS, ids=str)
 def test_judging_finished_data_tests_once(options):
     def judged(n):
-        buffers = {arm: Buffer(options.get("bounds")) for arm in "abc"}
-        for arm, draw in gaussian(0, a=0, b=0.7, c=1.4).items():
-            buffers[arm].extend(draw(n))
-        return Experiment.judge(buffers, **options)
+        experiment = Experiment.for_finished_data(list("abc"), **options)
+        assert feed(experiment, gaussian(0, a=0, b=0.7, c=1.4), 2, n) == []
+        experiment.conclude()
+        assert experiment.phase == 1
+        return experiment.verdict
 
     assert [judged(n).status for n in (0, 3, 20_000)] == ["inconclusive"] * 2 + ["winner"]
 

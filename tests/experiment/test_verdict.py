@@ -159,10 +159,10 @@ def test_common_drift_warns_and_makes_no_winner(step):
 
 @pytest.mark.parametrize("contamination", [0, 0.01])
 @pytest.mark.parametrize("shares", [(0.9, 0.1), (0.5, 0.1), (0.3, 0.7)])
-def test_drift_with_shifting_shares_is_never_certified(shares, contamination):
+def test_drift_with_shifting_shares_goes_to_the_matched_test(shares, contamination):
     for seed in range(5):
         verdict = drifting(seed, 1, shares, contamination)
-        assert not verdict.certified
+        assert (verdict.best, verdict.certified, verdict.capped is None) == (None, True, False)
         assert warned(verdict, "shifted")
 
 
@@ -170,7 +170,9 @@ def test_feeding_arm_after_arm_stays_certified():
     experiment = Experiment(["a", "b"], **BASE)
     for arm, draw in gaussian(0, a=0, b=0.5).items():
         experiment.observe_many(arm, draw(5000))
-    assert (experiment.verdict.best, experiment.verdict.warnings) == ("b", ())
+    verdict = experiment.verdict
+    assert (verdict.best, verdict.certified, verdict.capped) == ("b", True, None)
+    assert [finding.code for finding in verdict.findings] == ["assumes_steady"]
 
 
 @pytest.mark.parametrize("rounds", [0, 1, 30])
@@ -202,7 +204,7 @@ def test_names_stay_text_in_a_terminal_and_a_notebook():
 @pytest.mark.parametrize("std", [1.05, 3])
 def test_a_corrected_std_does_not_forget_drift(std):
     verdict = drifting(0, 1, (0.9, 0.1), std=std)
-    assert (verdict.certified, warned(verdict, "shifted")) == (False, True)
+    assert (verdict.best, warned(verdict, "shifted")) == (None, True)
 
 
 def test_a_std_that_was_far_too_small_leaves_no_false_drift():

@@ -6,21 +6,21 @@ from typing import Any
 from streamcatoni.experiment.methods.in_step import EqualCounts, PublishedRule, QueuedRewards
 from streamcatoni.experiment.methods.protocol import Method
 from streamcatoni.experiment.methods.sequential import Sequential
+from streamcatoni.experiment.observations import Observations
 from streamcatoni.experiment.rewards import ArmRewards
 from streamcatoni.experiment.settings import Arm, Settings
 
 
-def rewards_for(settings: Settings) -> dict[Arm, ArmRewards]:
+def rewards_for(settings: Settings, finished: bool = False) -> dict[Arm, ArmRewards]:
     """An empty store for each arm, of the kind that the method needs."""
-    kind = QueuedRewards if settings.fixed_rule or settings.adversary == "strong" else ArmRewards
+    in_step = settings.fixed_rule or settings.adversary == "strong"
+    kind = QueuedRewards if in_step and not finished else ArmRewards
     return {arm: kind(assumed) for arm, assumed in settings.assumptions.items()}
 
 
-def method_for(
-    settings: Settings, rewards: Mapping[Arm, ArmRewards], state: Mapping[str, Any] | None
-) -> Method:
-    """The method, going on from `state` or starting afresh on the rewards so far."""
+def method_for(observations: Observations, state: Mapping[str, Any]) -> Method:
+    """The method, going on from `state`. With an empty one it starts on the rewards so far."""
+    settings = observations.settings
     if settings.fixed_rule:
-        return PublishedRule(settings.fixed_rule, settings, rewards, state or {})
-    kind = EqualCounts if settings.adversary == "strong" else Sequential
-    return kind(settings, rewards, state or {})
+        return PublishedRule(settings.fixed_rule, observations, state)
+    return (EqualCounts if settings.adversary == "strong" else Sequential)(observations, state)

@@ -1,10 +1,12 @@
 """One phase of elimination, by any test that compares two arms."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Protocol
 
-from streamcatoni.experiment.methods.protocol import Arms, Decision
-from streamcatoni.experiment.settings import Arm, Settings
+from streamcatoni.experiment.cautions import Cautions
+from streamcatoni.experiment.methods.protocol import Arms, Decision, Standing
+from streamcatoni.experiment.observations import Observations
+from streamcatoni.experiment.settings import REWARD, Arm
 
 
 class PairwiseTest(Protocol):
@@ -28,37 +30,61 @@ class PairwiseTest(Protocol):
         """End a phase that leaves these arms undecided."""
 
 
+def pair_cautions(observations: Observations) -> Cautions:
+    """The cautions for a test of true means, to which an estimated scale is as good as a cap."""
+    settings, rewards = observations.settings, observations.rewards
+    metric = settings.measured[REWARD]
+    return Cautions(settings, metric, lambda arm: rewards[arm].summary(), settings.scale_estimated)
+
+
 def eliminate(
     test: PairwiseTest,
-    settings: Settings,
+    cautions: Cautions,
+    margin: float,
     counts: Mapping[Arm, int],
-    samples: int,
-    last: bool,
-    fraud: float,
+    standing: Standing,
+    may_lead: Callable[[list[Arm]], Sequence[Arm]] = lambda ranking: ranking[:1],
 ) -> Decision:
-    """Set the likeliest winner against the others."""
-    decision = Decision(fraud_survived=fraud)
+    """Set the likeliest winner against the others.
 
-    def beats(rivals: list[Arm], margin: float) -> bool:
-        if not test.beats(champion, rivals, margin):
+    Given the ranking, `may_lead` gives the arm that may eliminate, and then any other that is to
+    be tried within the margin in its place.
+    """
+    decision, objections = Decision(standing.fraud_survived), {}
+    least = 0 if standing.out_of_data else cautions.least
+
+    def beats(arm: Arm, rivals: list[Arm], margin: float) -> bool:
+        if min(counts[a] for a in (arm, *rivals)) < least or not test.beats(arm, rivals, margin):
             return False
         for rival in rivals:
+            handicap = cautions.handicap(arm, rival)
+            objections[rival] = objection = cautions.objection(arm, rival, margin)
+            if objection or (handicap and not test.beats(arm, [rival], margin - handicap)):
+                return False
+        for rival in rivals:
             most = decision.fraud_survived
-            decision.fraud_survived = test.fraud_survived(champion, rival, margin, most)
+            decision.fraud_survived = test.fraud_survived(arm, rival, margin, most)
         return True
 
-    if ranking := test.ranking(counts, last):
-        champion = ranking[0]
+    if ranking := test.ranking(counts, standing.thorough):
+        leaders = may_lead(ranking)
+        champion, candidate = leaders[0], leaders[-1]
         others = [arm for arm in counts if arm != champion]
-        decision.beaten = {arm: champion for arm in others if beats([arm], 0.0)}
+        decision.beaten = {arm: champion for arm in others if beats(champion, [arm], 0.0)}
         rivals = [arm for arm in others if arm not in decision.beaten]
+        rest = [arm for arm in (champion, *rivals) if arm != candidate]
+        undecided = [
+            arm for arm in rivals if not ((found := objections.get(arm)) and found.lasting)
+        ]
         if not rivals:
             decision.ending, decision.best = "winner", champion
-        elif settings.margin and beats(rivals, settings.margin):
-            decision.ending, decision.best = "within_margin", champion
-        elif test.inseparable(champion, rivals, samples, last):
+        elif margin and candidate not in decision.beaten and beats(candidate, rest, margin):
+            decision.ending, decision.best = "within_margin", candidate
+        elif not undecided or test.inseparable(
+            champion, undecided, standing.samples, standing.thorough
+        ):
             decision.ending = "inseparable"
         else:
             test.rest(champion, rivals)
-    decision.contradicted = test.contradicted
+    decision.suspects = test.contradicted
     return decision

@@ -3,7 +3,7 @@
 import math
 from array import array
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -11,13 +11,24 @@ from streamcatoni.checks import Floats, listing
 from streamcatoni.estimators.assumptions import Assumptions
 from streamcatoni.estimators.buffer import Buffer
 from streamcatoni.estimators.inference import Budget, Inference
+from streamcatoni.estimators.storage import floats_from_bytes, floats_to_bytes
 from streamcatoni.experiment import comparison
+from streamcatoni.experiment.accounting import TestName
 from streamcatoni.experiment.findings import Finding
-from streamcatoni.experiment.methods.elimination import eliminate
+from streamcatoni.experiment.methods.elimination import eliminate, pair_cautions
 from streamcatoni.experiment.methods.pair import PairTest
-from streamcatoni.experiment.methods.protocol import GROWTH, Arms, Decision
-from streamcatoni.experiment.rewards import ArmRewards
-from streamcatoni.experiment.settings import Arm, FixedRule, Settings
+from streamcatoni.experiment.methods.protocol import (
+    GROWTH,
+    Arms,
+    Assessment,
+    Decision,
+    Outlook,
+    Standing,
+)
+from streamcatoni.experiment.observations import Observations
+from streamcatoni.experiment.rewards import ArmRewards, StoredValues
+from streamcatoni.experiment.settings import Arm, FixedRule
+from streamcatoni.experiment.traffic import Traffic
 from streamcatoni.maths.buckets import Buckets
 
 # The most rewards by which one arm can be ahead of the test.
@@ -39,9 +50,12 @@ class QueuedRewards(ArmRewards):
         super().__init__(assumptions)
         self.tested, self.queue, self.overflow = Buffer(assumptions.bounds), array("d"), 0
 
+    def extend(self, values: Floats) -> None:
+        super().extend(values)
+        self.queue.frombytes(values.tobytes())
+
     def sample(self, count: int, rough: bool = False) -> Buckets:
         """The first `count` rewards, as far as the queue reaches."""
-        self.settle()
         needed = max(0, count - self.tested.n)
         self.tested.extend(np.array(self.queue[:needed]))
         self.tested.compact()
@@ -55,9 +69,18 @@ class QueuedRewards(ArmRewards):
             self.overflow += len(self.queue[MAX_QUEUE:])
             del self.queue[MAX_QUEUE:]
 
-    def _absorb(self, values: Floats) -> None:
-        super()._absorb(values)
-        self.queue.frombytes(values.tobytes())
+    def stored(self) -> StoredValues:
+        stored = super().stored()
+        stored.tested, stored.queue = self.tested.stored(), floats_to_bytes(self.queue)
+        stored.overflow = self.overflow
+        return stored
+
+    def restore(self, stored: StoredValues) -> Self:
+        if stored.tested:
+            self.tested = Buffer.restored(stored.tested, self.tested.bounds)
+        self.queue = array("d", floats_from_bytes(stored.queue).tobytes())
+        self.overflow = stored.overflow
+        return super().restore(stored)
 
 
 class _InStep:
@@ -65,8 +88,10 @@ class _InStep:
 
     _next_count: int
 
-    def __init__(self, settings: Settings, rewards: Mapping[Arm, ArmRewards]) -> None:
-        self._settings, self._rewards = settings, rewards
+    def __init__(self, observations: Observations) -> None:
+        self._observations, rewards = observations, observations.rewards
+        self._settings, self._rewards = observations.settings, rewards
+        self._cautions = pair_cautions(observations)
         # Finished data have no order to queue them in, and are tested whole.
         self._queues = {a: seen for a, seen in rewards.items() if isinstance(seen, QueuedRewards)}
 
@@ -81,13 +106,21 @@ class _InStep:
     def wanted(self, active: Arms, samples: int) -> int:
         return min(max(self._shortfalls(active)), MAX_QUEUE)
 
-    def findings(self, active: Arms) -> list[Finding]:
-        ahead = [arm for arm, seen in self._queues.items() if seen.overflow and arm in active]
-        text = (
-            f"More than {MAX_QUEUE:,} rewards of {listing(ahead)} arrived ahead of the other "
-            "arms'; the surplus is counted, but takes no part in eliminations."
-        )
-        return [Finding("queue_overflow", text)] if ahead else []
+    def assess(self, active: Arms) -> Assessment:
+        traffic = Traffic.of(self._observations, active)
+        findings = traffic.findings()
+        if ahead := [arm for arm, seen in self._queues.items() if seen.overflow and arm in active]:
+            text = (
+                f"More than {MAX_QUEUE:,} rewards of {listing(ahead)} arrived ahead of the other "
+                "arms'; the surplus is counted, but takes no part in eliminations."
+            )
+            findings.append(Finding("queue_overflow", text))
+        if rule := self._settings.fixed_rule:
+            findings.append(Finding("published_rule", rule.caveat))
+        return Assessment("pair", bool(traffic.drifting), findings)
+
+    def outlook(self, standing: Standing, leader: Arm, test: TestName) -> Outlook:
+        return Outlook()
 
     def _count(self, active: Arms) -> int:
         """How many of each arm's rewards the next test uses."""
@@ -106,24 +139,23 @@ class _InStep:
 class EqualCounts(_InStep):
     """The pair test under the strong adversary, who could otherwise steer the counts."""
 
-    def __init__(
-        self, settings: Settings, rewards: Mapping[Arm, ArmRewards], state: Mapping[str, Any]
-    ) -> None:
-        super().__init__(settings, rewards)
+    def __init__(self, observations: Observations, state: Mapping[str, Any]) -> None:
+        super().__init__(observations)
         self._next_count = state.get("next_phase", max(1, self._most_tested()))
-        self._pair = PairTest(settings, rewards, state.get("pair", {}))
+        self._pair = PairTest(self._settings, self._rewards, state.get("pair", {}))
 
     def state(self) -> dict[str, Any]:
         return {"next_phase": self._next_count, "pair": self._pair.state()}
 
-    def run_phase(self, active: Arms, samples: int, last: bool, fraud: float) -> Decision:
+    def run_phase(self, standing: Standing) -> Decision:
+        active = standing.active
         count = self._count(active)
         self._next_count = max(math.ceil(GROWTH * count), count + 1)
         # An arm revived by new settings must first catch up with those already tested.
         if count < self._most_tested():
-            return Decision(fraud_survived=fraud)
+            return Decision(standing.fraud_survived)
         counts = {arm: count if self._queues else self._rewards[arm].n for arm in active}
-        return eliminate(self._pair, self._settings, counts, samples, last, fraud)
+        return eliminate(self._pair, self._cautions, self._settings.margin, counts, standing)
 
     def _count(self, active: Arms) -> int:
         # The pair test holds at all equal counts, so it can skip to the latest.
@@ -134,36 +166,31 @@ class PublishedRule(_InStep):
     """A rule with counts fixed in advance, applied as it is printed."""
 
     def __init__(
-        self,
-        rule: FixedRule,
-        settings: Settings,
-        rewards: Mapping[Arm, ArmRewards],
-        state: Mapping[str, Any],
+        self, rule: FixedRule, observations: Observations, state: Mapping[str, Any]
     ) -> None:
-        super().__init__(settings, rewards)
+        super().__init__(observations)
         self._rule = rule
         self._phase: int = state.get("phase", 0)
         # After a change of settings, start at the first phase that uses every reward tested.
         tested = self._most_tested()
-        while (count := rule.count(self._phase + 1, settings)) < tested:
+        while (count := rule.count(self._phase + 1, self._settings)) < tested:
             self._phase += 1
         self._next_count = count
 
     def state(self) -> dict[str, Any]:
         return {"phase": self._phase}
 
-    def findings(self, active: Arms) -> list[Finding]:
-        return [*super().findings(active), Finding("published_rule", self._rule.caveat)]
-
-    def run_phase(self, active: Arms, samples: int, last: bool, fraud: float) -> Decision | None:
-        if last and self._queues:
+    def run_phase(self, standing: Standing) -> Decision | None:
+        if standing.thorough and self._queues:
             return None
-        settings, decision = self._settings, Decision(fraud_survived=fraud)
+        settings, active = self._settings, standing.active
+        decision = Decision(standing.fraud_survived)
+        enough = standing.out_of_data or self._next_count >= self._cautions.least
         seen = {arm: self._rewards[arm].sample(self._next_count) for arm in active}
         turned = {arm: s.negated() if settings.minimize else s for arm, s in seen.items()}
         self._phase += 1
         self._next_count = self._rule.count(self._phase + 1, settings)
-        if losers := self._rule.losers(self._phase, turned, settings):
+        if enough and (losers := self._rule.losers(self._phase, turned, settings)):
             arms, sign = len(settings.arms), settings.sign
             budget = Budget.for_pairs(settings.assumptions[active[0]], settings.delta, arms)
             read = {arm: Inference(s, settings.assumptions[arm], budget) for arm, s in seen.items()}

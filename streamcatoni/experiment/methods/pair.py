@@ -12,8 +12,8 @@ from streamcatoni.estimators.inference import Budget, Inference
 from streamcatoni.experiment import comparison
 from streamcatoni.experiment.methods.protocol import Arms
 from streamcatoni.experiment.methods.screen import rough_ends
-from streamcatoni.experiment.monitors import DRIFT
 from streamcatoni.experiment.settings import Arm, Settings
+from streamcatoni.experiment.traffic import DRIFT
 from streamcatoni.maths.buckets import Buckets
 from streamcatoni.maths.scale import estimated_scale
 

@@ -1,17 +1,46 @@
 """What an experiment asks of the method that decides it."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
+from streamcatoni.experiment.accounting import TestName
 from streamcatoni.experiment.findings import Finding
 from streamcatoni.experiment.settings import Arm
 
-Ending = Literal["winner", "within_margin", "inseparable", "max_samples", "out_of_data"]
+Ending = Literal[
+    "winner",
+    "within_margin",
+    "safe",
+    "inseparable",
+    "unproved_safety",
+    "max_samples",
+    "out_of_data",
+]
 Arms = tuple[Arm, ...]
 
 # A phase ends when the rewards have grown by this factor.
 GROWTH = 1.05
 MOST_FRAUD = 0.4999
+
+
+class Standing(NamedTuple):
+    """Where an experiment stands when a phase ends.
+
+    Attributes
+    ----------
+    fraud_survived
+        The least, over the tests passed so far, of the contamination that they would survive.
+    thorough
+        Whether to test now and skip nothing, though no test may be due.
+    out_of_data
+        Whether no more rewards are expected, so that none are waited for.
+    """
+
+    active: Arms
+    samples: int
+    fraud_survived: float
+    thorough: bool = False
+    out_of_data: bool = False
 
 
 @dataclass
@@ -22,19 +51,48 @@ class Decision:
     ----------
     beaten
         For each loser, the arm that beat it.
-    fraud_survived
-        The least, over the tests passed so far, of the contamination that they would survive.
+    harmed
+        For each loser that broke a guardrail, its name.
+    suspects
+        The arms that may contradict the assumptions.
     """
 
+    fraud_survived: float
     beaten: dict[Arm, Arm] = field(default_factory=dict)
+    harmed: dict[Arm, str] = field(default_factory=dict)
     ending: Ending | None = None
     best: Arm | None = None
-    contradicted: Arms = ()
-    fraud_survived: float = MOST_FRAUD
+    suspects: Arms = ()
+
+
+class Assessment(NamedTuple):
+    """Which test decides as things stand, whether rewards drift, and what a reader should know."""
+
+    test: TestName
+    drifting: bool
+    findings: list[Finding]
+
+
+class Outlook(NamedTuple):
+    """What stands between the leader and a decision.
+
+    Attributes
+    ----------
+    remaining
+        A forecast of the further rewards that it takes.
+    waiting_for
+        A clause for a test that has passed, but is not acted on yet.
+    out_of_reach
+        Whether the lead so far is one that forgeries could fake.
+    """
+
+    remaining: int | None = None
+    waiting_for: str | None = None
+    out_of_reach: bool = False
 
 
 class Method(Protocol):
-    """Says when a phase ends and what it decides. It never changes the experiment."""
+    """Says when a phase ends and what it finds. The experiment applies that, or holds it."""
 
     def until_phase(self, active: Arms, samples: int) -> int:
         """The fewest further rewards that can end the phase."""
@@ -42,14 +100,14 @@ class Method(Protocol):
     def wanted(self, active: Arms, samples: int) -> int:
         """How many more rewards for each active arm would end it."""
 
-    def run_phase(self, active: Arms, samples: int, last: bool, fraud: float) -> Decision | None:
-        """Test the arms. `last` skips nothing, and `fraud` is what earlier decisions survived.
+    def run_phase(self, standing: Standing) -> Decision | None:
+        """Test the arms. None if the method does not test at these counts."""
 
-        None if the method cannot test at these counts.
-        """
+    def assess(self, active: Arms) -> Assessment:
+        """Check what the method assumes of the traffic. This changes nothing."""
 
-    def findings(self, active: Arms) -> list[Finding]:
-        """What a reader should know of the method."""
+    def outlook(self, standing: Standing, leader: Arm, test: TestName) -> Outlook:
+        """Look ahead. This changes nothing."""
 
     def state(self) -> dict[str, Any]:
         """What its constructor needs to go on from here, as plain data."""

@@ -1,47 +1,236 @@
-"""The default method: a phase whenever the rewards have grown a little, at any counts."""
+"""The default method: at any counts, the pair test or the matched test, and the guardrails."""
 
 import math
 from collections.abc import Mapping
 from typing import Any
 
+import msgspec
+
+from streamcatoni.checks import listing
+from streamcatoni.experiment import accounting
+from streamcatoni.experiment.accounting import TestName
+from streamcatoni.experiment.blocks import BLOCK
 from streamcatoni.experiment.findings import Finding
-from streamcatoni.experiment.methods.elimination import eliminate
+from streamcatoni.experiment.methods.elimination import PairwiseTest, eliminate, pair_cautions
+from streamcatoni.experiment.methods.guardrails import guardrails_of
+from streamcatoni.experiment.methods.matched import MatchedTest
+from streamcatoni.experiment.methods.outlook import outlook_of
 from streamcatoni.experiment.methods.pair import PairTest
-from streamcatoni.experiment.methods.protocol import GROWTH, Arms, Decision
-from streamcatoni.experiment.rewards import ArmRewards
-from streamcatoni.experiment.settings import Arm, Settings
+from streamcatoni.experiment.methods.protocol import (
+    GROWTH,
+    Arms,
+    Assessment,
+    Decision,
+    Outlook,
+    Standing,
+)
+from streamcatoni.experiment.observations import Observations
+from streamcatoni.experiment.settings import REWARD, Arm
+from streamcatoni.experiment.traffic import Traffic
+
+# Between decisions, the assumptions are checked whenever the rewards have grown by this factor.
+_CHECK_GROWTH = 2.0
+
+
+class _Stored(msgspec.Struct):
+    """When the next phase and checks are due, and whether the matched test has taken over."""
+
+    next_phase: int = 1
+    next_count: int = 0
+    next_check: int = 256
+    last_phase: int = 0
+    counts: list[int] = []
+    taken_over: str | None = None
+    pair: Any = {}
 
 
 class Sequential:
     """A `Method` for rewards that arrive in any shares."""
 
-    def __init__(
-        self, settings: Settings, rewards: Mapping[Arm, ArmRewards], state: Mapping[str, Any]
-    ) -> None:
-        self._settings, self._rewards = settings, rewards
-        self._next_phase: int = state.get("next_phase", 1)
-        self._pair = PairTest(settings, rewards, state.get("pair", {}))
+    def __init__(self, observations: Observations, state: Mapping[str, Any]) -> None:
+        self._observations, self._own = observations, msgspec.convert(state, _Stored)
+        self._settings = settings = observations.settings
+        self._guardrails = guardrails_of(observations)
+        self._pair = self._matched = None
+        if accounting.pair_test_possible(settings):
+            shared = settings.with_delta(accounting.delta_of(settings, "pair"))
+            self._pair = PairTest(shared, observations.rewards, self._own.pair)
+        if settings.matched:
+            level = accounting.end_level(settings, accounting.delta_of(settings, "matched"))
+            self._matched = MatchedTest(observations, observations.series[REWARD], level)
 
     def state(self) -> dict[str, Any]:
-        return {"next_phase": self._next_phase, "pair": self._pair.state()}
+        pair = self._pair.state() if self._pair else {}
+        return msgspec.structs.asdict(self._own) | {"pair": pair}
 
     def until_phase(self, active: Arms, samples: int) -> int:
-        wait = self._next_phase - samples
-        if self._pair.contradicted:
-            return wait
-        # An arm with a small share may double without the total growing much. Checking that costs
-        # a step for each arm, so it is not done too often.
-        tested = self._pair.last_tested
-        doubling = min(max(2 * tested[arm].n, 16) - self._rewards[arm].n for arm in active)
-        return min(wait, max(doubling, 16 * len(active)) if doubling > 0 else 0)
+        return min(self._own.next_phase, self._own.next_count or self._own.next_phase) - samples
 
     def wanted(self, active: Arms, samples: int) -> int:
-        return -((samples - self._next_phase) // len(active))
+        return -((samples - self._own.next_phase) // len(active))
 
-    def run_phase(self, active: Arms, samples: int, last: bool, fraud: float) -> Decision:
-        self._next_phase = max(math.ceil(GROWTH * samples), samples + len(active))
-        counts = {arm: self._rewards[arm].n for arm in active}
-        return eliminate(self._pair, self._settings, counts, samples, last, fraud)
+    def run_phase(self, standing: Standing) -> Decision | None:
+        if not self._phase_is_due(standing):
+            return None
+        own, active = self._own, standing.active
+        checking = standing.thorough or standing.samples >= own.next_check
+        if checking:
+            own.next_check = math.ceil(_CHECK_GROWTH * standing.samples)
+            self._follow_traffic(active)
+        test = self._test_in_force(active)
+        decision = self._decide(test, standing)
+        acting = decision.beaten or decision.ending or decision.suspects
+        if acting and not checking and self._follow_traffic(active):
+            decision = self._decide(test := self._test_in_force(active), standing)
+        if checking and test == "matched":
+            decision.suspects = active
+        return decision
 
-    def findings(self, active: Arms) -> list[Finding]:
-        return []
+    def assess(self, active: Arms) -> Assessment:
+        observations, test = self._observations, self._test_in_force(active)
+        taken_over, drifting, findings = self._own.taken_over, False, []
+        apart = bool(self._matched) and not observations.side_by_side(active)
+        if test == "pair" or observations.by_turns:
+            traffic = Traffic.of(observations, active)
+            drifting = bool(traffic.drifting)
+            if test == "pair" and not observations.by_turns and self._can_match(traffic, active):
+                test, taken_over = "matched", traffic.seen
+            elif not (findings := traffic.findings()) and (apart or observations.by_turns):
+                how = "were not all measured side by side" if apart else "took long turns"
+                text = f"The arms {how}, so the verdict assumes that none changes over time."
+                findings = [Finding("assumes_steady", text)]
+        if taken_over:
+            text = f"{taken_over}, so the arms are compared side by side, on capped rewards."
+            findings.append(Finding("matched_took_over", text))
+        elif apart and test == "matched":
+            text = (
+                f"{listing(active)} were not measured side by side, so little can be compared. "
+                "Give the rewards in order of time, or all at once with observe_batch; or, if no "
+                "arm changes over time, state std or bounds."
+            )
+            findings.append(Finding("not_side_by_side", text))
+        return Assessment(test, drifting, findings)
+
+    def outlook(self, standing: Standing, leader: Arm, test: TestName) -> Outlook:
+        if not self._matched:
+            return Outlook()
+        return outlook_of(self._matched, self._guardrails, self._settings, standing, leader, test)
+
+    def _phase_is_due(self, standing: Standing) -> bool:
+        """The total has grown, or an arm with a small share has doubled without that."""
+        own, (active, samples, *_) = self._own, standing
+        rewards, position = self._observations.rewards, self._observations.position
+
+        def shortfall() -> int:
+            before = own.counts or [0] * len(rewards)
+            return min(max(2 * before[position[a]], BLOCK) - rewards[a].n for a in active)
+
+        if due := standing.thorough or samples >= own.next_phase or shortfall() <= 0:
+            own.next_phase = max(math.ceil(GROWTH * samples), samples + len(active))
+            own.last_phase, own.counts = samples, self._observations.counts
+        # Counting costs a step for each arm, so a silent one is waited for with growing patience.
+        patience = max(BLOCK * len(active), (samples - own.last_phase) // 2)
+        own.next_count = samples + max(shortfall(), patience)
+        return due
+
+    def _test_in_force(self, active: Arms) -> TestName:
+        if not self._pair or self._own.taken_over:
+            return "matched"
+        first = accounting.pair_test_first(self._settings)
+        return "pair" if first or not self._observations.side_by_side(active) else "matched"
+
+    def _can_match(self, traffic: Traffic, active: Arms) -> bool:
+        """Whether the traffic calls for the matched test, and has the blocks that it needs."""
+        if traffic.steady or not self._matched:
+            return False
+        return self._observations.side_by_side(active, only_blocks=True)
+
+    def _follow_traffic(self, active: Arms) -> bool:
+        """Stop relying on steady arms if they are not. Return whether that changed anything."""
+        observations, test = self._observations, self._test_in_force(active)
+        observations.catch_up()
+        if observations.cutter.turns or not (test == "pair" or observations.by_turns):
+            return False
+        traffic = Traffic.of(observations, active)
+        if not self._can_match(traffic, active) or not (test == "pair" or traffic.drifting):
+            return False
+        if observations.by_turns:
+            observations.start_again()
+        if test == "pair":
+            self._own.taken_over = traffic.seen
+        return True
+
+    def _decide(self, name: TestName, standing: Standing) -> Decision:
+        test: PairwiseTest
+        if name == "pair" and self._pair:
+            test, cautions = self._pair, pair_cautions(self._observations)
+        else:
+            assert self._matched
+            test, cautions = self._matched, self._matched.cautions
+        settings, control = self._settings, self._settings.control
+        counts = {arm: self._observations.rewards[arm].n for arm in standing.active}
+        waiting = not standing.out_of_data and sorted(counts.values())[-2] < cautions.least
+        if waiting and name == "matched" and not self._guardrails:
+            return Decision(standing.fraud_survived)
+        if name == "matched" or self._guardrails:
+            self._observations.catch_up()
+        if not self._guardrails:
+            return eliminate(test, cautions, settings.margin, counts, standing)
+
+        assert control is not None
+        harmed, safe = self._safety(standing)
+        counts = {arm: n for arm, n in counts.items() if arm not in harmed}
+        unproved = [arm for arm in counts if arm != control and arm not in safe]
+
+        def may_lead(ranking: list[Arm]) -> list[Arm]:
+            """Only an arm that is safe. Within the margin, the control would clear no variant."""
+            cleared = [arm for arm in ranking if arm not in unproved]
+            return [cleared[0], *[arm for arm in cleared if arm != control][:1]]
+
+        if len(counts) == 1:
+            decision = Decision(standing.fraud_survived, ending="winner", best=control)
+        elif settings.tolerance:
+            decision = Decision(standing.fraud_survived)
+            if not unproved:
+                decision.ending, decision.best = "safe", may_lead(test.ranking(counts, True))[-1]
+        else:
+            margin = settings.margin if safe else 0.0
+            decision = eliminate(test, cautions, margin, counts, standing, may_lead)
+        unproved = [arm for arm in unproved if arm not in decision.beaten]
+        if decision.best is None:
+            decision.beaten.pop(control, None)
+            if unproved:
+                decision.ending = "unproved_safety" if all(map(self._hopeless, unproved)) else None
+        self._limit_fraud(decision, harmed)
+        decision.harmed, decision.beaten = harmed, dict.fromkeys(harmed, control) | decision.beaten
+        return decision
+
+    def _safety(self, standing: Standing) -> tuple[dict[Arm, str], list[Arm]]:
+        """The arms that have broken a guardrail, with its name, and those that have cleared all."""
+        harmed, safe = {}, []
+        for arm in standing.active:
+            if arm != self._settings.control:
+                found = {
+                    n: g.status(arm, standing.out_of_data) for n, g in self._guardrails.items()
+                }
+                if broken := [name for name, status in found.items() if status == "harmed"]:
+                    harmed[arm] = broken[0]
+                elif "undecided" not in found.values():
+                    safe.append(arm)
+        return harmed, safe
+
+    def _hopeless(self, arm: Arm) -> bool:
+        return any(guardrail.hopeless(arm) for guardrail in self._guardrails.values())
+
+    def _limit_fraud(self, decision: Decision, harmed: Mapping[Arm, str]) -> None:
+        """A decision survives no more fraud than the guardrails' tests behind it."""
+        for arm, name in harmed.items():
+            rail = self._guardrails[name]
+            claim = rail.control, arm, -rail.tolerance
+            decision.fraud_survived = rail.harming.fraud_survived(*claim, decision.fraud_survived)
+        leaders = {*decision.beaten.values(), *([] if decision.best is None else [decision.best])}
+        for arm in leaders - {self._settings.control}:
+            for rail in self._guardrails.values():
+                claim = arm, rail.control, rail.tolerance
+                most = decision.fraud_survived
+                decision.fraud_survived = rail.clearing.fraud_survived(*claim, most)

@@ -1,0 +1,112 @@
+"""The automatic cap, and what lies beyond a cap."""
+
+import math
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from streamcatoni.estimators.assumptions import Pair
+from streamcatoni.maths.buckets import Buckets
+
+# No automatic range reaches further, so that squares stay finite.
+_FARTHEST = 1e150
+# With a stated scale, the range stays within this many of it from the median.
+WIDEST = 30.0
+# A value this many ranges outside stated bounds is no tail of what they cap.
+_FAR_OUTSIDE = 100
+
+
+def automatic_range(samples: Iterable[Buckets], contamination: float) -> Pair:
+    """A range that leaves somewhat more of each sample beyond each end than may be forged."""
+
+    def beyond(n: int) -> int:
+        forged = contamination * n
+        return math.floor(1.5 * forged + 2 * math.sqrt(forged)) + min(3, n // 25)
+
+    return _widest(_inner(sample, beyond(sample.n)) for sample in samples if sample.n)
+
+
+def wider_range(samples: Iterable[Buckets], contamination: float) -> Pair:
+    """A range that leaves hardly more beyond it than may be forged."""
+
+    def beyond(n: int) -> int:
+        forged = contamination * n
+        return math.floor(forged + min(forged / 2, 3 * math.sqrt(forged)))
+
+    return _widest(_inner(sample, beyond(sample.n)) for sample in samples if sample.n)
+
+
+def _inner(sample: Buckets, beyond: int) -> Pair:
+    beyond, ranks = min(beyond, (sample.n - 1) // 2), sample.counts.cumsum()
+    low, high = sample.means[ranks.searchsorted([beyond + 0.5, sample.n - beyond - 0.5])]
+    return float(low), float(high)
+
+
+def _widest(ranges: Iterable[Pair]) -> Pair:
+    ends = np.clip([*ranges] or [(0.0, 0.0)], -_FARTHEST, _FARTHEST)
+    return float(ends[:, 0].min()), float(ends[:, 1].max())
+
+
+def capped_moments(sample: Buckets, low: float, high: float) -> Pair:
+    """The mean and the standard deviation of a sample clipped to a range."""
+    if not sample.n or low == high:
+        return low, 0.0
+    heights = (sample.means.clip(low, high) - low) / (high - low)
+    mean = float(sample.counts @ heights) / sample.n
+    variance = float(sample.counts @ (heights - mean) ** 2) / sample.n
+    return low + (high - low) * mean, (high - low) * math.sqrt(variance)
+
+
+def outside(sample: Buckets, low: float, high: float) -> Buckets:
+    """The values beyond a range."""
+    return sample[(sample.means < low) | (sample.means > high)]
+
+
+class FarOutside(NamedTuple):
+    """How many values are far below and far above stated bounds, and how many just outside."""
+
+    below: int
+    above: int
+    near: int
+
+    @classmethod
+    def of(cls, sample: Buckets, low: float, high: float) -> "FarOutside":
+        reach, clipped = _FAR_OUTSIDE * (high - low), outside(sample, low, high)
+        below = clipped[clipped.means < low - reach].n
+        above = clipped[clipped.means > high + reach].n
+        return cls(below, above, clipped.n - below - above)
+
+
+class Excess(NamedTuple):
+    """What a cap hides at the top of a sample.
+
+    Attributes
+    ----------
+    share
+        The excess of the values above a line, as a share of all the values' magnitudes.
+    n
+        How many they are.
+    typical
+        The size of that excess at which most of its total lies.
+    """
+
+    share: float
+    n: int
+    typical: float
+
+    @classmethod
+    def of(cls, sample: Buckets, cap: float, least: float = 0.0) -> "Excess":
+        """Only values that exceed the cap by more than `least` count."""
+        values = sample.means.clip(-_FARTHEST, _FARTHEST)
+        counts, excess = sample.counts * (values - cap > least), values - cap
+        if not (total := float(counts @ excess)):
+            return cls(0.0, 0, 0.0)
+        share = total / max(float(sample.counts @ np.abs(values)), total)
+        return cls(share, round(counts.sum()), float((counts * excess / total) @ excess))
+
+
+def plain_lead(a: Buckets, b: Buckets, low: float, high: float) -> Pair:
+    """The difference of two samples' means when clipped to a range, and its standard error."""
+    (mean_a, spread_a), (mean_b, spread_b) = (capped_moments(s, low, high) for s in (a, b))
+    return mean_a - mean_b, math.hypot(spread_a / math.sqrt(a.n), spread_b / math.sqrt(b.n))

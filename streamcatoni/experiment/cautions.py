@@ -1,0 +1,136 @@
+"""Reasons not to act on a test that has passed. They can only delay a decision."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+from streamcatoni.estimators.assumptions import Pair
+from streamcatoni.experiment import caps
+from streamcatoni.experiment.metric import Metric
+from streamcatoni.experiment.settings import MIN_SAMPLES, Arm, Settings
+from streamcatoni.experiment.table import percent
+from streamcatoni.maths.buckets import Buckets
+
+# Standard errors by which a lead must stand above the cap, and with no cap at all.
+_ABOVE_THE_CAP, _UNCAPPED = 2.0, 3.0
+# Rare values are in one arm alone once the other has had none in this many rewards, or in as many
+# as brought the first arm `_TELLING` of them.
+_ENOUGH, _TELLING = 2500, 11
+# After this many rare values in two arms, more will not say whether they are genuine.
+_LASTING = 60
+
+
+class Objection(NamedTuple):
+    """What a decision waits for. If it is `lasting`, more rewards will not remove it."""
+
+    text: str
+    rare_values: bool = False
+    lasting: bool = False
+
+
+class Matching(NamedTuple):
+    """What comparing within blocks does to a difference of plain means clipped to `cap`."""
+
+    cap: Pair
+    shift: float
+    error: float
+
+
+class Cautions:
+    """The checks on one metric.
+
+    Parameters
+    ----------
+    sample_of
+        An arm's values, unclipped.
+    capped
+        Whether a cap or a scale was read off the data, so that rare values may hide from it.
+    scale
+        A stated one. Values very far beyond it are forged, by that statement.
+    """
+
+    def __init__(
+        self,
+        settings: Settings,
+        metric: Metric,
+        sample_of: Callable[[Arm], Buckets],
+        capped: bool,
+        scale: float | None = None,
+        matching: Callable[[Arm, Arm], Matching | None] = lambda *arms: None,
+    ) -> None:
+        self._metric, self._sample_of, self._matching = metric, sample_of, matching
+        self._capped, self._scale = capped, scale
+        self._rate = metric.contamination or 0.0
+        self.least = MIN_SAMPLES * capped if settings.min_samples is None else settings.min_samples
+        """The rewards that both arms need, unless the data have run out."""
+
+    def handicap(self, better: Arm, worse: Arm) -> float:
+        """How much more lead it takes to count values far outside the bounds against `better`."""
+        if not self._metric.bounds:
+            return 0.0
+        (low, high), share = self._metric.bounds, 0.0
+        for arm, helps_from_above in (better, True), (worse, False):
+            sample = self._sample_of(arm)
+            far = caps.FarOutside.of(sample, low, high)
+            helping = far.above if helps_from_above != self._metric.minimize else far.below
+            share += helping / max(sample.n, 1)
+        return max(0.0, share - self._rate) * (high - low) / (1 - self._rate)
+
+    def objection(self, better: Arm, worse: Arm, margin: float) -> Objection | None:
+        """Why the cap may mislead in saying that `better` beats `worse` less `margin`."""
+        if not self._capped:
+            return None
+        a, b, matching = self._sample_of(better), self._sample_of(worse), None
+        if not a.n or not b.n:
+            return None
+        matching = self._matching(better, worse)
+        cap = matching.cap if matching else caps.automatic_range([a, b], self._rate)
+        if self._metric.minimize:
+            a, b, cap = a.negated(), b.negated(), (-cap[1], -cap[0])
+        lead, error = caps.plain_lead(a, b, *caps.wider_range([a, b], 0.0))
+        if lead + margin < _UNCAPPED * error:
+            sides = (
+                (worse, b, better, a, cap[1]),
+                (better, a.negated(), worse, b.negated(), -cap[0]),
+            )
+            for side in sides:
+                if objection := self._rare_values(*side):
+                    return objection
+        low, high = caps.wider_range([a, b], self._rate)
+        lead, error = caps.plain_lead(a, b, min(low, cap[0]), max(high, cap[1]))
+        if matching:
+            within = caps.plain_lead(a, b, *cap)[1]
+            lead += matching.shift
+            error = math.sqrt(max(error * error - within * within, 0) + matching.error**2)
+        if lead + margin < _ABOVE_THE_CAP * error:
+            return Objection(
+                f"{better!r} is ahead of {worse!r} on capped values, but not yet once the largest "
+                "values count too"
+            )
+        return None
+
+    def _rare_values(
+        self, arm: Arm, own: Buckets, other_arm: Arm, other: Buckets, cap: float
+    ) -> Objection | None:
+        """Whether values above the cap are most of `arm`'s total, and might be genuine."""
+        if self._scale:
+            reach = caps.WIDEST * self._scale
+            own, other = (s[abs(s.means - s.median) <= reach] for s in (own, other))
+        hidden = caps.Excess.of(own, cap)
+        if hidden.share <= 0.5:
+            return None
+        here, there = (caps.Excess.of(s, cap, hidden.typical / 10) for s in (own, other))
+        in_both = there.share > 0.1
+        if not in_both and (other.n >= _ENOUGH or here.n * other.n >= _TELLING * own.n):
+            return None
+        seen = f"{here.n:,} extreme values make up {percent(here.share)} of {arm!r}"
+        if not in_both:
+            text = f"{seen}, and it is too soon to say that {other_arm!r} has none like them"
+            return Objection(text, rare_values=True)
+        return Objection(
+            f"{seen}, and {there.n:,} make up {percent(there.share)} of {other_arm!r}. The cap "
+            "hides them, and only you know whether they are genuine: if so, lower contamination to "
+            f"well under {here.n / own.n:.1g}; if not, state a std",
+            rare_values=True,
+            lasting=bool(self._rate) and here.n + there.n >= _LASTING,
+        )

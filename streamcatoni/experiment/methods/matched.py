@@ -1,0 +1,175 @@
+"""The matched test, which compares capped means within blocks and needs only random assignment."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from streamcatoni.checks import Floats
+from streamcatoni.estimators.assumptions import Pair
+from streamcatoni.experiment.cautions import Cautions, Matching, Objection
+from streamcatoni.experiment.methods.protocol import Arms
+from streamcatoni.experiment.observations import Observations
+from streamcatoni.experiment.series import Series
+from streamcatoni.experiment.settings import REWARD, Arm
+from streamcatoni.maths.matched import Bets, log_weights
+
+# With fewer forgeries than this expected in an arm, no forecast ends a test.
+_FEWEST_FORGERIES = 30
+# About what the mixture costs beyond the best stake, in nats.
+_MIXING = 1.3
+
+
+class Lead(NamedTuple):
+    """By how much one arm is better, its standard error, and how much forgeries could fake."""
+
+    estimate: float
+    error: float
+    fakeable: float
+
+
+class MatchedTest:
+    """A `PairwiseTest` on one metric. It keeps nothing, as the evidence is in the `Series`.
+
+    Parameters
+    ----------
+    level
+        The chance that it ever wrongly proves one given arm better than another.
+    """
+
+    contradicted: Arms = ()
+
+    def __init__(self, observations: Observations, series: Series, level: float) -> None:
+        self._observations, self._position = observations, observations.position
+        self.series, self._level = series, level
+        self._weights = log_weights(observations.horizon)
+        self.sign = -1 if series.metric.minimize else 1
+        self.cautions = Cautions(
+            observations.settings,
+            series.metric,
+            lambda arm: series.compared(self._position[arm]),
+            capped=series.metric.range is None,
+            scale=observations.settings.stated_scale if series.name == REWARD else None,
+            matching=self._matching,
+        )
+
+    @property
+    def unit(self) -> float:
+        """What one of the metric's units is in those of its values: a ratio's mean denominator."""
+        denominator = self.series.denominator
+        return abs(denominator.cap.centre) or 1.0 if denominator and denominator.cap else 1.0
+
+    def ranking(self, counts: Mapping[Arm, int], last: bool) -> list[Arm]:
+        def standing(arm: Arm) -> float:
+            leads = [self.lead(arm, other) for other in counts if other != arm]
+            known = [lead.estimate - 2 * lead.error for lead in leads if lead]
+            return sum(known) / len(known) if known else -math.inf
+
+        if len(counts) > 4:
+            # The arms' own levels order them well enough, at a cost that does not grow with K².
+            sets, sums, *_ = self.series.now()[1]
+            own = {arm: self.series.comparison(self._position[arm])[0] for arm in counts}
+            levels = {arm: self.sign * sums[i] / sets[i] for arm, i in own.items() if sets[i]}
+            return sorted(counts, key=lambda arm: -levels.get(arm, -math.inf))
+        return sorted(counts, key=standing, reverse=True)
+
+    def beats(self, arm: Arm, rivals: Sequence[Arm], margin: float) -> bool:
+        rate, effect, odds = self.series.contamination, -margin * self.unit, self._odds(self._level)
+        return all(self._bets(arm, rival).refute(effect, rate, odds) for rival in rivals)
+
+    def proves(self, arm: Arm, rival: Arm, margin: float, out_of_data: bool) -> bool:
+        """`beats`, with every caution."""
+        enough = out_of_data or min(map(self.count, (arm, rival))) >= self.cautions.least
+        return (
+            enough
+            and self.beats(arm, [rival], margin)
+            and self.beats(arm, [rival], margin - self.cautions.handicap(arm, rival) / self.unit)
+            and not self.objection(arm, rival, margin)
+        )
+
+    def objection(self, arm: Arm, rival: Arm, margin: float) -> Objection | None:
+        return self.cautions.objection(arm, rival, margin * self.unit)
+
+    def fraud_survived(self, arm: Arm, rival: Arm, margin: float, most: float) -> float:
+        found = self._bets(arm, rival).most_contamination(
+            -margin * self.unit, self._odds(self._level)
+        )
+        return min(max(found, self.series.contamination), most)
+
+    def inseparable(self, arm: Arm, rivals: Sequence[Arm], samples: int, last: bool) -> bool:
+        margin = self._observations.settings.margin
+        return all(
+            self.hopeless(arm, rival, margin) and self.hopeless(rival, arm, margin)
+            for rival in rivals
+        )
+
+    def rest(self, arm: Arm, rivals: Sequence[Arm]) -> None:
+        """Nothing is scheduled, as a test costs little."""
+
+    def hopeless(self, arm: Arm, rival: Arm, margin: float) -> bool:
+        """A forecast that `arm` will never be proved better than `rival` less `margin`."""
+        forgeries = self.series.contamination * min(map(self.count, (arm, rival)))
+        if forgeries < _FEWEST_FORGERIES:
+            return False
+        if lead := self.lead(arm, rival):
+            # A lead at the very edge of what can be faked would otherwise run for ever.
+            return lead.estimate + 3 * lead.error + margin < 1.1 * lead.fakeable
+        # Fewer values differ from the rest than may be forged, so the cap has hidden them all.
+        cap = self.series.cap
+        return cap is not None and cap.low == cap.high and forgeries > 3 * _FEWEST_FORGERIES
+
+    def count(self, arm: Arm) -> int:
+        return self.series.values[self._position[arm]].n
+
+    def lead(self, arm: Arm, rival: Arm) -> Lead | None:
+        """In the metric's units, with larger being better. None before they have met in a block."""
+        index, sign = self.series.comparison(self._position[arm], self._position[rival])
+        sets, total, root_squares, ranges = (float(part[index]) for part in self.series.now()[1])
+        if not sets:
+            return None
+        rate, scale = self.series.contamination, sets * self.unit
+        fakeable = rate / (1 - rate) * ranges / scale
+        return Lead(self.sign * sign * total / scale, root_squares / scale, fakeable)
+
+    def growth_needed(self, arm: Arm, rival: Arm, margin: float) -> float:
+        """A forecast of the factor by which the rewards must grow before `arm` passes."""
+        lead = self.lead(arm, rival)
+        if not lead or (room := lead.estimate - lead.fakeable + margin) <= lead.error / 2:
+            return math.inf
+        nats = _MIXING - math.log(self._level * self.series.share_of_delta)
+        fewest = min(map(self.count, (arm, rival)))
+        return max(2 * nats * (lead.error / room) ** 2, self.cautions.least / fewest)
+
+    def lowest(self, arm: Arm, rival: Arm) -> float:
+        """The proved lower end of the lead."""
+        ends = self._bets(arm, rival).lower_end(self.series.contamination, self._odds(self._level))
+        return ends / self.unit
+
+    def level_of(self, arm: Arm, level: float) -> tuple[float, Pair] | None:
+        """An arm's capped mean and its ends, each of which is ever wrong with chance `level`."""
+        index, _ = self.series.comparison(self._position[arm])
+        bets, totals = self.series.now()
+        if not totals.sets[index]:
+            return None
+        rate, odds = self.series.contamination, self._odds(level)
+        low, high = (sign * bets.on(index, sign).lower_end(rate, odds) for sign in (1, -1))
+        return float(totals.sums[index] / totals.sets[index]), (low, high)
+
+    def _odds(self, level: float) -> Floats:
+        odds: Floats = self._weights + np.log(level * self.series.share_of_delta)
+        return odds
+
+    def _bets(self, arm: Arm, rival: Arm) -> Bets:
+        index, sign = self.series.comparison(self._position[arm], self._position[rival])
+        return self.series.now()[0].on(index, sign * self.sign)
+
+    def _matching(self, arm: Arm, rival: Arm) -> Matching | None:
+        series, lead = self.series, self.lead(arm, rival)
+        if not lead or not series.used:
+            return None
+        plain = series.clipped_mean(self._position[arm]) - series.clipped_mean(
+            self._position[rival]
+        )
+        shift = lead.estimate * self.unit - self.sign * plain
+        return Matching(series.used, shift, lead.error * self.unit)

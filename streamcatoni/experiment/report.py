@@ -1,0 +1,279 @@
+"""Gathers the findings and the figures of an experiment into a verdict. It changes no result."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from streamcatoni.checks import listing
+from streamcatoni.estimators.assumptions import ESTIMATED_SCALE, Assumptions
+from streamcatoni.experiment import accounting, monitors, summaries
+from streamcatoni.experiment.accounting import TestName
+from streamcatoni.experiment.certificate import Prospects, certify, holding
+from streamcatoni.experiment.findings import Finding
+from streamcatoni.experiment.methods.guardrails import guardrails_of
+from streamcatoni.experiment.methods.protocol import (
+    Arms,
+    Assessment,
+    Decision,
+    Ending,
+    Method,
+    Outlook,
+    Standing,
+)
+from streamcatoni.experiment.observations import Observations
+from streamcatoni.experiment.outcome import Final, Outcome
+from streamcatoni.experiment.results import ArmSummary, MetricSummary, Safety
+from streamcatoni.experiment.settings import REWARD, Arm
+from streamcatoni.experiment.shares import share_findings
+from streamcatoni.experiment.summaries import Figures, MatchedFigures, PairFigures
+from streamcatoni.experiment.traffic import have_shifted
+from streamcatoni.experiment.verdict import Verdict
+from streamcatoni.maths.buckets import Buckets
+
+
+class Reporter:
+    """Reads one experiment under one set of settings."""
+
+    def __init__(self, observations: Observations, method: Method, outcome: Outcome) -> None:
+        self._observations, self._method, self._outcome = observations, method, outcome
+        self._settings = settings = observations.settings
+        self._rewards, self._guardrails = observations.rewards, guardrails_of(observations)
+        self._pair = PairFigures(observations)
+        self._matched = {
+            name: MatchedFigures(
+                observations,
+                name,
+                accounting.delta_of(settings, "matched") if name == REWARD else settings.delta,
+                self._guardrails.get(name),
+            )
+            for name in observations.series
+        }
+
+    @property
+    def _active(self) -> Arms:
+        return tuple(arm for arm in self._rewards if arm not in self._outcome.eliminated)
+
+    def assess(self) -> Assessment:
+        """The method's assessment, with the check of the split."""
+        self._observations.catch_up()
+        active, observations = self._active, self._observations
+        assessment, since = self._method.assess(active), self._outcome.counted_from
+        if self._outcome.final:
+            return assessment
+        counts = {arm: self._rewards[arm].n - since.get(arm, 0) for arm in active}
+        steady = not observations.cutter.turns and not have_shifted(observations, active)
+        split = share_findings(counts, self._settings.weights, steady)
+        return assessment._replace(findings=[*split, *assessment.findings])
+
+    def check(self, decision: Decision) -> tuple[bool, Arms]:
+        """Whether a decision must be held, and the arms that contradict the assumptions."""
+        arms = dict.fromkeys([*self._outcome.contradicted, *decision.suspects])
+        acting = bool(decision.beaten or decision.ending)
+        if not arms and not acting:
+            return False, ()
+        assessment = self.assess()
+        if decision.ending or (acting and self._settings.matched):
+            arms = dict.fromkeys(self._rewards)
+        # Among very many arms, an elimination waits only for those that it concerns.
+        arms |= dict.fromkeys([*decision.beaten, *decision.beaten.values()])
+        findings, contradicted = self.findings(assessment, arms)
+        return bool(holding(self._settings, findings)), contradicted
+
+    def final(self, ending: Ending, best: Arm | None) -> Final:
+        """The record of an ending, with what is known of the traffic now."""
+        test, _, findings = self.assess()
+        if best is None:
+            return Final(ending, None, self.leader(test), tuple(findings), test, ())
+        return Final(ending, best, best, tuple(findings), test, self.ahead_of(best, test))
+
+    def figures(self, test: TestName) -> Figures:
+        return self._pair if test == "pair" else self._matched[REWARD]
+
+    def leader(self, test: TestName) -> Arm:
+        """The active arm with the best estimate; it is frozen with a final verdict."""
+        if final := self._outcome.final:
+            return final.leader
+        counts = {arm: self._rewards[arm].n for arm in self._active}
+        return summaries.leader_of(self.figures(test), counts)
+
+    def ahead_of(self, best: Arm, test: TestName) -> Arms:
+        """The arms that it was proved against, yet whose estimates beat it by the margin."""
+        figures, margin = self.figures(test), self._settings.margin
+        rivals = [] if self._settings.tolerance else self._contenders()
+        return tuple(arm for arm in rivals if arm != best and figures.lead(arm, best) > margin)
+
+    def objections_to(self, arms: Iterable[Arm], assessment: Assessment) -> dict[Arm, Finding]:
+        """What these arms' values say against the assumptions."""
+        settings, final = self._settings, self._outcome.final
+        explained = assessment.test == "matched" or bool(final and assessment.drifting)
+        found = {}
+        for arm in arms:
+            findings = [
+                monitors.bounds_finding(whose, sample, assumed)
+                for whose, sample, assumed in self._bounded(arm)
+            ]
+            if settings.tails_stated:
+                findings.append(monitors.tail_finding(arm, self._pair.inference(arm), explained))
+            if worst := sorted(filter(None, findings), key=lambda finding: not finding.voids):
+                found[arm] = worst[0]
+        return found
+
+    def findings(
+        self, assessment: Assessment, arms: Iterable[Arm] | None = None
+    ) -> tuple[list[Finding], Arms]:
+        """Every finding that can void or hold, and the arms that contradict the assumptions."""
+        outcome, final = self._outcome, self._outcome.final
+        objections = self.objections_to(self._rewards if arms is None else arms, assessment)
+        findings = [*(final.findings if final else assessment.findings), *objections.values()]
+        if final and final.best is not None:
+            findings += self._overtaken(final.best, final.test, final.ahead)
+        if self._settings.scale_estimated:
+            findings.append(Finding("estimated_scale", ESTIMATED_SCALE))
+        if outcome.changed:
+            text = (
+                f"The settings changed after rewards had arrived ({', '.join(outcome.changed)}), "
+                "and the eliminations were tested again; the guarantee holds only if the new "
+                "values were not picked for their result."
+            )
+            findings.append(Finding("settings_changed", text))
+        findings += [*self._metric_findings(), *outcome.reported]
+        return findings, tuple(arm for arm, finding in objections.items() if finding.voids)
+
+    def verdict(self, samples: int) -> Verdict:
+        settings, outcome, final = self._settings, self._outcome, self._outcome.final
+        assessment = self.assess()
+        test = final.test if final else assessment.test
+        figures, leader, best = self.figures(test), self.leader(test), final and final.best
+        findings, contradicted = self.findings(assessment)
+        seen = {arm: rewards.summary() for arm, rewards in self._rewards.items()}
+        capped, outlook = figures.capped, Outlook()
+        if best is None:
+            standing = Standing(self._active, samples, 0.0, out_of_data=final is not None)
+            outlook = self._method.outlook(standing, leader, test)
+        elif not settings.per and not settings.tolerance:
+            rivals = {arm: seen[arm] for arm in self._contenders()}
+            scale = self._scale_of
+            if found := monitors.plain_means_finding(settings, best, rivals, capped, scale):
+                findings.append(found)
+        nonzero = sum(sample[sample.means != 0].n for sample in seen.values()) / max(samples, 1)
+        advice = monitors.sparse_advice(settings.contamination, nonzero)
+        prospects = Prospects(leader if samples else None, contradicted, capped, outlook, advice)
+        status, certified, reason = certify(settings, outcome, findings, prospects)
+        ended = final is not None and final.ending not in ("max_samples", "out_of_data")
+        shown = [name for name in self._matched if name != REWARD or settings.tolerance]
+        return Verdict(
+            status=status,
+            best=best,
+            leader=leader,
+            samples=samples,
+            certified=certified,
+            reason=reason,
+            findings=tuple(findings),
+            arms={
+                arm: replace(
+                    self._summary(arm, figures),
+                    beyond_cap=summaries.beyond(sample, capped),
+                    contradicted=arm in contradicted,
+                )
+                for arm, sample in seen.items()
+            },
+            minimize=settings.minimize,
+            control=settings.control,
+            scale_estimated=settings.scale_estimated,
+            fraud_survived=None if best is None else outcome.fraud_survived,
+            capped=capped,
+            metrics={name: {arm: self._metric(name, arm) for arm in seen} for name in shown},
+            remaining=None if ended or not certified else outlook.remaining,
+            contamination=settings.contamination,
+            delta=settings.delta,
+            rate=not settings.per and summaries.is_rate([*seen.values()]),
+        )
+
+    def _contenders(self) -> list[Arm]:
+        """The arms that have rewards, and have broken no guardrail."""
+        return [a for a, seen in self._rewards.items() if seen.n and a not in self._outcome.harmed]
+
+    def _scale_of(self, arm: Arm) -> float | None:
+        return self._pair.inference(arm).scale if self._settings.tails_stated else None
+
+    def _bounded(self, arm: Arm) -> Iterable[tuple[str, Buckets, Assumptions]]:
+        """An arm's values of each metric that has bounds, with a name for them."""
+        settings, position = self._settings, self._observations.position[arm]
+        if settings.bounds:
+            yield f"Arm {arm!r}", self._rewards[arm].summary(), settings.assumptions[arm]
+        for name, series in self._observations.series.items():
+            if name != REWARD and (bounds := series.metric.bounds):
+                rate, delta = series.contamination, settings.delta
+                assumed = Assumptions(bounds=bounds, contamination=rate, delta=delta)
+                if series.metric.tolerance:
+                    yield f"{name!r} in arm {arm!r}", series.values[position].summary(), assumed
+
+    def _overtaken(self, best: Arm, test: TestName, already: Arms) -> list[Finding]:
+        text = None
+        if better := [arm for arm in self.ahead_of(best, test) if arm not in already]:
+            text = f"{listing(better)} now measures better than {best!r}"
+        elif best != self._settings.control:
+            rails = self._guardrails.items()
+            if broken := [name for name, rail in rails if rail.status(best, True) == "harmed"]:
+                text = f"{best!r} now breaks the guardrail {listing(broken)}"
+        sentence = f"With the rewards since the verdict, {text}; the arms may have changed, so"
+        return [Finding("overtaken", f"{sentence} test again.")] if text else []
+
+    def _metric_findings(self) -> Iterable[Finding]:
+        control, contenders = self._settings.control, self._contenders()
+        for name, series in self._observations.series.items():
+            rail, figures = self._guardrails.get(name), self._matched[name]
+            variants = [arm for arm in contenders if arm != control]
+            if missing := int(series.missing.sum()):
+                text = f"{missing:,} rows have no {name!r}, and are left out of that metric."
+                if rail and (unequal := [a for a in variants if rail.unequally_missing(a)]):
+                    text += f" Their share differs in {listing(unequal)}, which cannot be cleared."
+                yield Finding("missing_values", text)
+            base = next(iter(contenders), None) if control is None else control
+            others = [arm for arm in self._rewards if arm != base]
+            if base is not None and any(figures.denominators_differ(a, base) for a in others):
+                text = (
+                    f"The arms differ in {series.metric.per!r}, so the test of {name!r} per "
+                    f"{series.metric.per!r} is only approximate."
+                )
+                decides = name == REWARD or rail
+                yield Finding("denominators_differ" if decides else "approximate_ratio", text)
+            leads = [rail.clearing.lead(arm, rail.control) for arm in variants] if rail else []
+            fakeable = max((lead.fakeable for lead in leads if lead), default=0.0)
+            if rail and fakeable >= rail.tolerance:
+                text = (
+                    f"Forgeries could fake a difference of {fakeable:.3g} in {name!r}, so an arm "
+                    f"that equals the control cannot clear tolerance={rail.tolerance:g}; raise it, "
+                    "or give the metric bounds or a lower contamination."
+                )
+                yield Finding("tolerance_too_small", text)
+
+    def _summary(self, arm: Arm, figures: Figures) -> ArmSummary:
+        settings, outcome, seen = self._settings, self._outcome, self._rewards[arm]
+        if settings.tails_stated:
+            forged = self._pair.inference(arm).contamination_interval
+        else:
+            allowed = settings.assumptions[arm].corrupt_count(seen.n, settings.delta / 4)
+            forged = 0.0, allowed / seen.n if seen.n else 1.0
+        compared = settings.control is not None and arm != settings.control
+        return ArmSummary(
+            seen.n,
+            *figures.level(arm),
+            seen.summary().mean,
+            arm not in outcome.eliminated,
+            outcome.eliminated.get(arm),
+            *forged,
+            figures.difference(arm, settings.control) if compared else None,  # type: ignore[arg-type]
+            eliminated_for=outcome.harmed.get(arm),
+        )
+
+    def _metric(self, name: str, arm: Arm) -> MetricSummary:
+        control, final = self._settings.control, self._outcome.final
+        status: Safety | None = None
+        if name in self._guardrails and arm != control:
+            status = self._guardrails[name].status(arm, out_of_data=final is not None)
+            # What a decision rests on was proved at the time, whatever chance has done since.
+            if self._outcome.harmed.get(arm) == name:
+                status = "harmed"
+            elif status == "undecided" and final and final.best == arm:
+                status = "safe"
+        return self._matched[name].summary(arm, control, status)

@@ -1,0 +1,288 @@
+"""One metric's values in every arm, and the matched test's evidence about them."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+
+from streamcatoni.checks import Floats
+from streamcatoni.estimators.assumptions import Pair
+from streamcatoni.estimators.storage import floats_from_bytes, floats_to_bytes
+from streamcatoni.experiment.adjustment import Adjustment, StoredAdjustment, Term
+from streamcatoni.experiment.caps import WIDEST, automatic_range, capped_moments
+from streamcatoni.experiment.metric import Metric
+from streamcatoni.experiment.rewards import StoredValues, Values
+from streamcatoni.maths import matched
+from streamcatoni.maths.buckets import Buckets
+from streamcatoni.maths.matched import Bets, Cumulants, Indexes
+
+# The bets start again when the range jumps by this factor, but not while it is first being found.
+_JUMP, _SETTLING_SETS = 4.0, 64
+# The share of δ for the first run of bets. Each later one gets half of what is left.
+_FIRST_RUN = 0.9
+
+
+class Blocks(NamedTuple):
+    """The rows of some whole blocks.
+
+    Attributes
+    ----------
+    cells
+        For each row, its arm times the number of blocks, plus its block.
+    counts
+        The rows in each arm and block.
+    """
+
+    cells: Indexes
+    counts: Floats
+    columns: Mapping[str, Floats]
+
+    def where(self, kept: Indexes) -> "Blocks":
+        cells, shape = self.cells[kept], self.counts.shape
+        counts = np.bincount(cells, minlength=self.counts.size).reshape(shape).astype(np.float64)
+        return Blocks(cells, counts, {name: values[kept] for name, values in self.columns.items()})
+
+
+class Cap(msgspec.Struct, frozen=True, array_like=True):
+    """How blocks are bet on, as earlier blocks have fixed it.
+
+    Attributes
+    ----------
+    centre, spread
+        The clipped values' mean and standard deviation.
+    reach, noise
+        What an adjustment adds to the range, and the standard deviation that it leaves.
+    """
+
+    low: float
+    high: float
+    centre: float
+    spread: float
+    reach: float
+    noise: float
+
+
+class Totals(NamedTuple):
+    """For each comparison, in the values' units and over the present run.
+
+    The comparisons are the pairs of arms, and then each arm against zero.
+    """
+
+    sets: Floats
+    sums: Floats
+    root_squares: Floats
+    ranges: Floats
+
+
+class StoredSeries(msgspec.Struct):
+    cap: Cap | None
+    used: Pair | None
+    widest: float
+    run: int
+    counted: list[int]
+    missing: list[int]
+    arrays: tuple[bytes, bytes, bytes, bytes]
+    values: list[StoredValues] = []
+    adjustment: StoredAdjustment | None = None
+    denominator: "StoredSeries | None" = None
+
+
+class Series:
+    """Takes whole blocks, and is told when to move the cap. Arms are known by their positions.
+
+    Attributes
+    ----------
+    counted, missing
+        For each arm, the values that have been in blocks, and the rows that had none.
+    used
+        The range of the last block that counted.
+    """
+
+    def __init__(
+        self, name: str, metric: Metric, arms: int, values: Sequence[Values] | None = None
+    ) -> None:
+        self.name, self.metric = name, metric
+        self.values = values or [Values(metric.bounds) for _ in range(arms)]
+        self.counted = np.array([seen.n for seen in self.values])
+        self.missing = np.zeros(arms, dtype=np.int64)
+        self.adjustment = self.denominator = None
+        if metric.per or metric.covariate:
+            self.adjustment = Adjustment(metric)
+        if metric.per:
+            self.denominator = Series(metric.per, Metric(contamination=self.contamination), arms)
+        self._first, self._second = np.triu_indices(arms, 1)
+        self.cap: Cap | None = None
+        self.run, self._widest = -1, 0.0
+        self.start_again()
+        if metric.range:
+            self.move_cap(range(arms))
+
+    @property
+    def contamination(self) -> float:
+        return self.metric.contamination or 0.0
+
+    @property
+    def share_of_delta(self) -> float:
+        return (1 - _FIRST_RUN) / 2**self.run if self.run else _FIRST_RUN
+
+    def set_metric(self, metric: Metric) -> None:
+        """Take a corrected contamination or tolerance."""
+        self.metric = metric
+        if self.denominator:
+            self.denominator.set_metric(Metric(contamination=self.contamination))
+
+    def start_again(self) -> None:
+        """Forget the bets, and go on with a smaller share of δ."""
+        comparisons = len(self._first) + len(self.values)
+        self.run += 1
+        self.used: Pair | None = None
+        self._bets, self._totals = Bets.none(comparisons), np.zeros((4, comparisons))
+        # The sums since the cap last moved, and each arm's count and sum of clipped values.
+        self._sums, self._clipped = np.zeros((5, comparisons)), np.zeros((2, len(self.values)))
+        self._now: tuple[Bets, Totals] | None = None
+
+    def complete(self, columns: Mapping[str, Floats]) -> Indexes | None:
+        """Which rows have this metric, or None if all do."""
+        lacking = np.isnan(columns[self.name])
+        if self.metric.per:
+            lacking |= np.isnan(columns[self.metric.per])
+        return ~lacking if lacking.any() else None
+
+    def add(self, blocks: Blocks, step: int) -> None:
+        """Bet on further blocks, whose values `values` already holds."""
+        if (kept := self.complete(blocks.columns)) is not None:
+            blocks = blocks.where(kept)
+        if not len(blocks.cells):
+            return
+        cells, counts, columns = blocks
+        self.counted += counts.sum(axis=1).astype(np.int64)
+        for seen, count in zip(self.values, self.counted.tolist(), strict=True):
+            seen.fold(count, step)
+        values, cap, metric, taken = columns[self.name], self.cap, self.metric, None
+        if metric.above is not None:
+            values = (values > metric.above).astype(np.float64)
+        if self.denominator:
+            self.denominator.add(blocks, step)
+        if self.adjustment:
+            lengths = counts.sum(axis=0).astype(np.intp)
+            inputs = [
+                values,
+                *(columns[n] if n else values for n in (metric.per, metric.covariate)),
+            ]
+            taken = self.adjustment.take(inputs, (lengths.cumsum() - lengths)[lengths > 0], step)
+        # A block weighs alike in every arm's level, so a ramp cannot reverse the levels' order.
+        present = counts > 0
+        present &= present.sum(axis=0) > 1
+        if cap is None or cap.low == cap.high or not present.any():
+            return
+        weights = np.where(present, np.where(present, counts, np.inf).min(axis=0), 0.0)
+        width = cap.high - cap.low
+        values = values.clip(cap.low, cap.high)
+        values -= cap.centre
+        compared = plain = Cumulants.of(cells, values / width, counts)
+        if taken is not None:
+            compared = Cumulants.of(cells, (values - taken) / (width + cap.reach), counts)
+        pairs = matched.pair_sums(compared.rows(self._first), compared.rows(self._second))
+        terms = np.concatenate([pairs, matched.level_sums(plain, weights)], axis=1)
+        self._sums = matched.add_in_order(self._sums, terms)
+        clipped = np.stack([counts, counts * (cap.centre + width * plain.mean)]) * present
+        self._clipped = matched.add_in_order(self._clipped, clipped)
+        self.used, self._now = (cap.low, cap.high), None
+
+    def move_cap(self, active: Sequence[int], scale: float | None = None) -> None:
+        """Fix the range and the stakes for the blocks to come. `scale` is a stated one."""
+        self._bets, totals = self.now()
+        self._totals, self._sums = np.array(totals), np.zeros_like(self._sums)
+        samples = [self.compared(arm, int(self.counted[arm])) for arm in active]
+        low, high = self.metric.range or automatic_range(samples, self.contamination)
+        if scale and (medians := [sample.median for sample in samples if sample.n]):
+            low = max(low, min(medians) - WIDEST * scale)
+            high = min(high, max(medians) + WIDEST * scale)
+        n = np.array([sample.n for sample in samples])
+        means, spreads = np.array([capped_moments(sample, low, high) for sample in samples]).T
+        centre = min(max(float(means @ (n / max(n.sum(), 1))), low), high) if n.any() else low
+        # One more value at the far end keeps the first stakes, and those on rare events, modest.
+        squares = float(n @ (spreads / (high - low or 1.0)) ** 2)
+        spread = (high - low) * math.sqrt((squares + 1) / (n.sum() + 4))
+        reach, left = 0.0, 1.0
+        if self.adjustment:
+            other = None
+            if self.denominator:
+                self.denominator.move_cap(active)
+                other = self.denominator.cap
+            under = Term(other.low, other.high, other.centre) if other else None
+            left = self.adjustment.refit(Term(low, high, centre), under, self.contamination)
+            reach = self.adjustment.reach
+        if high - low > _JUMP * self._widest and totals.sets.max() > _SETTLING_SETS:
+            self.start_again()
+        self._widest = max(self._widest, high - low)
+        self.cap = Cap(low, high, centre, spread, reach, spread * left)
+
+    def compared(self, arm: int, count: int | None = None) -> Buckets:
+        """An arm's values before clipping: as they came, or as 0 and 1 with `above`."""
+        sample = self.values[arm].summary(count)
+        if self.metric.above is None:
+            return sample
+        return Buckets.points((sample.means > self.metric.above).astype(np.float64), sample.counts)
+
+    def comparison(self, arm: int, other: int | None = None) -> tuple[int, int]:
+        """The position of `arm` less `other`, or of `arm` alone, and the sign it has there."""
+        if other is None:
+            return len(self._first) + arm, 1
+        a, b = sorted((arm, other))
+        return a * (2 * len(self.values) - a - 3) // 2 + b - 1, 1 if arm < other else -1
+
+    def clipped_mean(self, arm: int) -> float:
+        """The plain mean of an arm's values in this run, each as it was clipped."""
+        return float(self._clipped[1, arm] / max(self._clipped[0, arm], 1))
+
+    def now(self) -> tuple[Bets, Totals]:
+        """The bets and the totals, with the blocks since the cap last moved."""
+        if self._now is None:
+            self._now, cap = (self._bets, Totals(*self._totals)), self.cap
+            if cap and self._sums[0].any():
+                width, both = cap.high - cap.low, cap.high - cap.low + cap.reach
+                pair = both, 0.0, -both, both, math.sqrt(2) * cap.noise / both
+                level = width, cap.centre, cap.low, cap.high, cap.spread / width
+                scales = np.repeat([pair, level], [len(self._first), len(self.values)], axis=0).T
+                bets = Bets.placed(self._sums, matched.stakes_for(scales[4]), scales[:4])
+                (sets, t1, t2), before = self._sums[:3], self._now[1]
+                totals = Totals(
+                    before.sets + sets,
+                    before.sums + scales[0] * t1 + scales[1] * sets,
+                    np.hypot(before.root_squares, scales[0] * np.sqrt(np.abs(t2))),
+                    before.ranges + scales[0] * sets,
+                )
+                self._now = self._bets + bets, totals
+        return self._now
+
+    def stored(self, with_values: bool = True) -> StoredSeries:
+        arrays = self._bets.parts, self._totals, self._sums, self._clipped
+        return StoredSeries(
+            self.cap,
+            self.used,
+            self._widest,
+            self.run,
+            self.counted.tolist(),
+            self.missing.tolist(),
+            tuple(map(floats_to_bytes, arrays)),  # type: ignore[arg-type]
+            [seen.stored() for seen in self.values] if with_values else [],
+            self.adjustment.stored() if self.adjustment else None,
+            self.denominator.stored() if self.denominator else None,
+        )
+
+    def restore(self, stored: StoredSeries) -> None:
+        self.cap, self.used, self._widest = stored.cap, stored.used, stored.widest
+        self.run, self._now = stored.run, None
+        self.counted, self.missing = np.array(stored.counted), np.array(stored.missing)
+        own = self._bets.parts, self._totals, self._sums, self._clipped
+        for array, data in zip(own, stored.arrays, strict=True):
+            array[...] = floats_from_bytes(data).reshape(array.shape)
+        for seen, values in zip(self.values, stored.values, strict=False):
+            seen.restore(values)
+        if self.adjustment and stored.adjustment:
+            self.adjustment.restore(stored.adjustment)
+        if self.denominator and stored.denominator:
+            self.denominator.restore(stored.denominator)

@@ -1,0 +1,52 @@
+"""Whether the traffic is steady, as a test of true means assumes."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from streamcatoni.checks import listing
+from streamcatoni.experiment.findings import Finding
+from streamcatoni.experiment.observations import Observations
+from streamcatoni.experiment.settings import Arm
+from streamcatoni.experiment.shares import shares_shifted
+
+# Shifts, in standard errors, that count as drift. Less is enough once the shares have shifted too,
+# because only the two together can fake a winner.
+DRIFT, _DRIFT_WITH_SHIFTED_SHARES = 5.0, 3.5
+
+
+def have_shifted(observations: Observations, active: Sequence[Arm]) -> bool:
+    """Whether the active arms' shares of the rewards have changed over time."""
+    counts, columns = observations.counts, [observations.position[arm] for arm in active]
+    earlier = [[then[i] for i in columns] for then in observations.earlier_counts]
+    return shares_shifted(earlier, [counts[i] for i in columns])
+
+
+class Traffic(NamedTuple):
+    """The arms whose rewards drift, and whether the shares have shifted."""
+
+    drifting: list[Arm]
+    shifted: bool
+
+    @classmethod
+    def of(cls, observations: Observations, active: Sequence[Arm]) -> "Traffic":
+        shifted = have_shifted(observations, active)
+        limit = _DRIFT_WITH_SHIFTED_SHARES if shifted else DRIFT
+        return cls([arm for arm in active if observations.rewards[arm].drift() > limit], shifted)
+
+    @property
+    def steady(self) -> bool:
+        return not self.drifting and not self.shifted
+
+    @property
+    def seen(self) -> str:
+        """What is unsteady, as the start of a sentence."""
+        shares = "arms' shares of the traffic have shifted"
+        if not self.drifting:
+            return f"The {shares}"
+        drift = f"The rewards of {listing(self.drifting)} drift over time"
+        return f"{drift} and the {shares}" if self.shifted else drift
+
+    def findings(self) -> list[Finding]:
+        """For a test that needs steady arms."""
+        text = f"{self.seen}, and the test in use holds only for steady arms."
+        return [Finding("drift", text)] if self.drifting else []
