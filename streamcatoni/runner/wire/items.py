@@ -168,10 +168,10 @@ def _decode_clean(payload: bytes, unused: tuple[str, ...]) -> list[Item] | None:
             producer = item.producer
             if producer is not None and not fields.is_producer(producer):
                 return None
-        if type(item.unit) is str and "." in item.unit:
-            item.unit = fields.unit_key(item.unit)
-        if timed and item.ts is not None and item.ts >= MAX_SECONDS:
-            item.ts = fields.seconds(item.ts)
+        if (unit := item.unit) and type(unit) is str and "." in unit:
+            item.unit = fields.unit_key(unit)
+        if timed and (ts := item.ts) and ts >= MAX_SECONDS:
+            item.ts = fields.seconds(ts)
     return items
 
 

@@ -3,13 +3,13 @@
 import reprlib
 from collections.abc import Callable, Collection, Iterator, Sequence
 from datetime import datetime, tzinfo
-from functools import partial
+from functools import lru_cache, partial
 from itertools import islice
 from typing import Any
 from zoneinfo import ZoneInfo
 
 import msgspec
-from paho.mqtt.client import topic_matches_sub
+from paho.mqtt.matcher import MQTTMatcher
 
 from streamcatoni.checks import listing, one_of
 from streamcatoni.runner.wire import fields
@@ -127,7 +127,12 @@ class Sources:
         columns: Collection[str] = (),
     ) -> None:
         self.filters = [config.topic for config in configs]
+        self._matcher: Any = MQTTMatcher()  # type: ignore[no-untyped-call]
+        for text in self.filters:
+            self._matcher[text] = text
         self._feeds: dict[tuple[Kind, str | None], list[_Source]] = {}
+        # A fleet has many topics, which match few sets of filters.
+        self._feeds_of = lru_cache(maxsize=1024)(self._narrow)
         opening = windowed and all(config.kind == "rewards" for config in configs)
         for position, config in enumerate(configs, 1):
             earlier = self._feeds.setdefault((config.kind, config.metric), [])
@@ -146,12 +151,12 @@ class Sources:
 
     def at(self, topic: str) -> Reader | None:
         """Return what reads the messages of `topic`, or None if no filter matches it."""
-        feeds = [
-            matching
-            for sources in self._feeds.values()
-            if (matching := [s for s in sources if topic_matches_sub(s.config.topic, topic)])
-        ]
-        return partial(_read, feeds, topic, topic.split("/")) if feeds else None
+        filters = tuple(self._matcher.iter_match(topic))
+        return partial(_read, self._feeds_of(filters), topic, topic.split("/")) if filters else None
+
+    def _narrow(self, filters: tuple[str, ...]) -> list[list["_Source"]]:
+        feeds = ([s for s in feed if s.config.topic in filters] for feed in self._feeds.values())
+        return [feed for feed in feeds if feed]
 
 
 def _check_fit(config: SourceConfig, windowed: bool, columns: Collection[str]) -> None:

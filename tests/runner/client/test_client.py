@@ -129,8 +129,8 @@ async def test_a_forked_child_is_refused_and_the_parent_goes_on(mosquitto, tmp_p
     assert (process.exitcode, totals(runner.snapshots["test"])["a"]) == (0, (2, 5))
 
 
-async def test_another_loop_may_not_await_it(mosquitto):
-    async with Client(mosquitto.url, "test", ["a", "b"], timeout=0) as client:
+async def test_another_loop_may_not_await_it():
+    async with Client(f"mqtt://127.0.0.1:{free_port()}", "test", ["a", "b"]) as client:
         with pytest.raises(RuntimeError, match="loop that entered it"):
             await asyncio.to_thread(asyncio.run, client.reward_many([1], arms="a"))
         assert client.buffered == 0
