@@ -83,6 +83,12 @@ def _plot_path(ctx: click.Context, param: click.Parameter, path: Path | None) ->
     return path
 
 
+def _report_path(ctx: click.Context, param: click.Parameter, path: Path | None) -> Path | None:
+    if path is not None and not path.parent.is_dir():
+        raise click.BadParameter(f"there is no folder {str(path.parent)!r}")
+    return path
+
+
 def _as_dialect(command: Command) -> Command:
     @functools.wraps(command)
     def gathered(*args: Any, **options: Any) -> Any:
@@ -145,6 +151,12 @@ comparison_options = _together(
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
 
+report_option = click.option(
+    "--report",
+    type=click.Path(dir_okay=False, writable=True, path_type=Path),
+    callback=_report_path,
+    help="Save a report here, as one HTML file.",
+)
 plot_option = click.option(
     "--plot",
     type=click.Path(dir_okay=False, writable=True, path_type=Path),

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import dataclasses
+import time
 from collections.abc import Sequence
 from datetime import datetime
 from pathlib import Path
@@ -13,7 +13,6 @@ import click
 from streamcatoni.cli import options as shared
 
 if TYPE_CHECKING:
-    from streamcatoni.experiment.verdict import Verdict
     from streamcatoni.runner.wire.snapshot import Point, Snapshot
 
 
@@ -21,8 +20,11 @@ if TYPE_CHECKING:
 @click.argument("config", type=click.Path(exists=True, dir_okay=False, path_type=Path))
 @click.option("--experiment", "only", metavar="NAME", help="Show this experiment alone.")
 @shared.plot_option
+@shared.report_option
 @shared.json_option
-def command(config: Path, only: str | None, plot: Path | None, as_json: bool) -> None:
+def command(
+    config: Path, only: str | None, plot: Path | None, report: Path | None, as_json: bool
+) -> None:
     """Show where the experiments of the TOML file CONFIG stand.
 
     It reads the state file and changes nothing, so it works with or without a runner, and needs no
@@ -41,41 +43,39 @@ def command(config: Path, only: str | None, plot: Path | None, as_json: bool) ->
     state = read_state(loaded.state)
     snapshots = {name: state.snapshots.get(name) for name in names}
     documents = {name: snapshot and snapshot.to_dict() for name, snapshot in snapshots.items()}
-    parts = [f"{'A' if state.live else 'No'} runner is using {loaded.state}."]
-    parts += [f"[{name}]\n{_describe(snapshot)}" for name, snapshot in snapshots.items()]
-    shared.emit({"live": state.live, "experiments": documents}, "\n\n".join(parts), as_json)
+    usage = f"{'A' if state.live else 'No'} runner is using {loaded.state}."
+    parts = [
+        f"[{name}]\n{_describe(s, state.histories.get(name, ()))}" for name, s in snapshots.items()
+    ]
+    shared.emit(
+        {"live": state.live, "experiments": documents}, "\n\n".join([usage, *parts]), as_json
+    )
+    if report is not None:
+        from streamcatoni.reports.document import save_report
+
+        started = {name: snapshot for name, snapshot in snapshots.items() if snapshot}
+        notes = [] if state.live else ["No runner was running, so no rewards were being counted."]
+        notes += [f"{name!r} has not started." for name in names if name not in started]
+        save_report(report, started, state.histories, notes=notes)
     if plot is not None:
-        from streamcatoni.reports.plots import save_plot
+        from streamcatoni.reports.plots import save_readout
 
         [(name, snapshot)] = snapshots.items()
         if snapshot is None:
             raise ValueError(f"there is nothing to plot: {name!r} has not started")
-        save_plot(plot, _verdicts(snapshot.verdict, state.histories[name]))
+        save_readout(plot, snapshot.verdict, state.histories[name])
 
 
-def _describe(snapshot: Snapshot | None) -> str:
-    from streamcatoni.reports.counts import labelled_counts
+def _describe(snapshot: Snapshot | None, history: Sequence[Point]) -> str:
+    from streamcatoni.reports.counts import count_sentences, labelled_counts
+    from streamcatoni.reports.outlook import outlook
 
     if snapshot is None:
-        return "Not started: the runner takes it up when it next starts."
+        return "Not started: the runner takes it up when it next starts or reloads."
+    lines = [str(snapshot.verdict), ""]
+    lines += [f"Problem: {snapshot.problem}."] if snapshot.problem else []
+    lines += [f"{gauge.label}: {gauge.text}." for gauge in outlook(snapshot, history, time.time())]
     counts = ", ".join(f"{count:,} {label}" for label, count in labelled_counts(snapshot).items())
-    lines = [str(snapshot.verdict), f"Items: {counts}."]
-    if reasons := snapshot.counts.reasons:
-        lines.append(f"Rejected for: {', '.join(f'{why} {n:,}' for why, n in reasons.items())}.")
+    lines += [f"Items: {counts}.", *count_sentences(snapshot)]
     changed = datetime.fromtimestamp(snapshot.updated).astimezone()
     return "\n".join([*lines, f"Last change: {changed:%Y-%m-%d %H:%M:%S %Z}."])
-
-
-def _verdicts(last: Verdict, history: Sequence[Point]) -> list[Verdict]:
-    """The history in the form that the plots take. They read only its counts and intervals."""
-    from streamcatoni.experiment.verdict import ArmSummary
-
-    earlier = [
-        dataclasses.replace(
-            last,
-            samples=point.samples,
-            arms={name: ArmSummary(**arm._asdict()) for name, arm in point.arms.items()},
-        )
-        for point in history[:-1]
-    ]
-    return [*earlier, last]

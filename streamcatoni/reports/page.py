@@ -1,119 +1,196 @@
-"""What the live page shows, worded and scaled here so that its script only has to draw it."""
+"""What the page and the report show of an experiment, worded and scaled for their templates."""
 
-from collections.abc import Sequence
-from typing import Any
+import hashlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
 
-from streamcatoni.experiment.table import percent, printable, rows
-from streamcatoni.reports.counts import labelled_counts
-from streamcatoni.reports.scene import (
-    COLOURS,
-    colours,
-    limits,
-    place,
-    plain_pick_note,
-    shown,
-    while_sampled,
-)
+import jinja2
+import msgspec
+
+from streamcatoni.experiment import figures, readout
+from streamcatoni.experiment.settings import Arm
+from streamcatoni.experiment.verdict import Verdict
+from streamcatoni.reports import counts, outlook, scene
 from streamcatoni.runner.wire.snapshot import Point, Snapshot
 
-MOST_ROWS = 50
+MOST_ROWS = 100
+GROUPS = {
+    "trouble": "Needs attention",
+    "decided": "Decided",
+    "running": "Running",
+    "idle": "Paused or stopped",
+}
+"""The overview's groups, in its order."""
+
+TEMPLATES = jinja2.Environment(
+    loader=jinja2.PackageLoader("streamcatoni.reports"),
+    autoescape=True,
+    auto_reload=False,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+TEMPLATES.filters |= {"printable": figures.printable, "whole": "{:,}".format}
+TEMPLATES.globals |= {"GROUPS": GROUPS, "readout": readout}
+
+_MOST_POINTS = 150
 
 
-def summary(snapshot: Snapshot) -> dict[str, Any]:
-    """The verdict in words, and the counts. Its size does not grow with the arms."""
-    verdict = snapshot.verdict
-    subject = verdict.leader if verdict.best is None else verdict.best
-    title = {
-        "running": "{} leads so far" if verdict.samples else "Waiting for rewards",
-        "winner": "{} is the best arm",
-        "within_margin": "{} is within the margin of the best",
-        "inconclusive": "No arm is proved the best",
-        "contradicted": "The rewards contradict the assumptions",
-    }[verdict.status]
-    return {
-        "name": snapshot.name,
-        "status": verdict.status,
-        "title": title.format(printable(subject)),
-        "reason": verdict.reason,
-        "certified": verdict.certified,
-        "minimize": verdict.minimize,
-        "warnings": verdict.warnings,
-        "samples": verdict.samples,
-        "counts": labelled_counts(snapshot),
-        "reasons": snapshot.counts.reasons,
-        "updated": snapshot.updated,
-    }
+class Standing(NamedTuple):
+    """An experiment at a glance. Only a certified result that still holds is `good`."""
+
+    group: str
+    tone: Literal["good", "bad", "doubt", "busy", "idle"]
+    badge: str
+    title: str
 
 
-def detail(snapshot: Snapshot, history: Sequence[Point]) -> dict[str, Any]:
-    """The table of arms and the chart."""
-    verdict = snapshot.verdict
-    return {
-        "arms": _table(snapshot),
-        "total": len(verdict.arms),
-        "control": None if verdict.control is None else printable(verdict.control),
-        "plain": plain_pick_note(verdict),
-        "chart": _chart(snapshot, history),
-    }
+def standing(verdict: Verdict, snapshot: Snapshot | None = None) -> Standing:
+    """Put an experiment in its group, with the worst that is true of it first."""
+    best, leader = figures.printable(verdict.best), figures.printable(verdict.leader)
+    voided = {finding.code for finding in verdict.findings if finding.voids and finding.holds}
+    if snapshot and snapshot.problem:
+        return Standing("trouble", "bad", "not up to date", "These figures are not being updated")
+    if verdict.status == "contradicted":
+        return Standing("trouble", "bad", "contradicted", "The rewards contradict the assumptions")
+    if "overtaken" in voided:
+        return Standing("trouble", "bad", "overtaken", f"{best} no longer measures best")
+    if voided and verdict.best is not None:
+        return Standing("trouble", "bad", "in doubt", f"The choice of {best} is in doubt")
+    if voided:
+        return Standing("trouble", "bad", "held", "A warning holds back the decision")
+    if verdict.status == "inconclusive":
+        return Standing("decided", "doubt", "inconclusive", "No arm is proved the best")
+    if verdict.best is not None:
+        badge = verdict.status.replace("_", " ")
+        if not verdict.certified:
+            return Standing("decided", "doubt", badge, f"{best} looks best, without proof")
+        if "reward" in verdict.metrics and verdict.best != verdict.control:
+            return Standing("decided", "good", "safe", f"{best} is within every tolerance")
+        claim = "the best arm" if verdict.status == "winner" else "within the margin of the best"
+        return Standing("decided", "good", badge, f"{best} is {claim}")
+    if snapshot and snapshot.mode != "running":
+        title = f"{snapshot.mode.capitalize()}, with nothing decided"
+        return Standing("idle", "idle", snapshot.mode, title)
+    if sum(arm.n > 0 for arm in verdict.arms.values()) < 2:
+        return Standing("running", "idle", "waiting", "Waiting for samples to compare")
+    return Standing("running", "busy", "running", f"Undecided: {leader} leads so far")
 
 
-def _table(snapshot: Snapshot) -> list[dict[str, Any]]:
-    verdict = snapshot.verdict
-    cells = dict(zip(verdict.arms, rows(verdict)[1:], strict=True))
-    arms, palette = (
-        {a: verdict.arms[a] for a in shown(verdict, MOST_ROWS)},
-        colours(verdict),
-    )
-    axis = limits([x for a in arms.values() if a.n for x in (a.lower, a.estimate, a.upper)], 0.04)
-    table = []
-    for name, arm in arms.items():
-        label, n, estimate, interval, plain, _, *difference, state = cells[name]
-        forged = f"{percent(arm.contamination_lower)} to {percent(arm.contamination_upper)}"
-        table.append(
-            {
-                "name": label,
-                "colour": palette[name],
-                "state": state,
-                "n": n,
-                "share": arm.n / max(verdict.samples, 1),
-                "estimate": estimate,
-                "interval": interval,
-                "bar": [place(x, axis) for x in (arm.lower, arm.estimate, arm.upper) if arm.n],
-                "plain": plain,
-                "misleading": bool(arm.n) and not arm.lower <= arm.raw_mean <= arm.upper,
-                "forged": forged if arm.n else "-",
-                "attacked": arm.contamination_lower > 0,
-                "difference": difference,
-            }
+@dataclass(frozen=True)
+class Card:
+    """One experiment at the time `now`. A verdict from a file has no snapshot and no history."""
+
+    name: str
+    verdict: Verdict
+    snapshot: Snapshot | None
+    history: Sequence[Point]
+    now: float
+
+    @property
+    def anchor(self) -> str:
+        return "e" + hashlib.sha256(self.name.encode(errors="replace")).hexdigest()[:12]
+
+    @property
+    def standing(self) -> Standing:
+        return standing(self.verdict, self.snapshot)
+
+    @property
+    def time_left(self) -> str:
+        seconds = self.snapshot and outlook.seconds_left(self.snapshot, self.history, self.now)
+        return (
+            f"about {outlook.duration(seconds)}"
+            if seconds and self.standing.group == "running"
+            else ""
         )
-    return table
 
+    def html(self, live: bool) -> str:
+        """The card. On the live page it links to its own page and report."""
+        verdict, snapshot = self.verdict, self.snapshot
+        arms = scene.shown(verdict, MOST_ROWS)
+        notes = readout.notes(verdict)
+        if scene.plain_pick(verdict) != verdict.leader:
+            notes += filter(None, [scene.plain_pick_note(verdict)])
+        return TEMPLATES.get_template("card.html").render(
+            card=self,
+            verdict=verdict,
+            snapshot=snapshot,
+            live=live,
+            arms=self._arms(arms),
+            lines=[line for line in readout.metric_lines(verdict) if line.arm in arms],
+            segments=readout.segment_table(verdict),
+            notes=notes,
+            charts=self._charts() if snapshot and self.history else [],
+            gauges=outlook.outlook(snapshot, self.history, self.now) if snapshot else [],
+            counts=counts.labelled_counts(snapshot) if snapshot else {},
+            sentences=counts.count_sentences(snapshot) if snapshot else [],
+            gap_bar=scene.gap_percentages,
+        )
 
-def _chart(snapshot: Snapshot, history: Sequence[Point]) -> dict[str, Any]:
-    verdict = snapshot.verdict
-    palette = colours(verdict)
-    tracks = {a: while_sampled(a, verdict, history) for a in shown(verdict, len(COLOURS))}
-    # The first intervals are far wider than the rest, and would flatten them.
-    settled = [
-        point.arms[str(name)]
-        for name, track in tracks.items()
-        for point in track
-        if 4 * point.samples >= track[-1].samples
-    ]
-    low, high = limits([x for a in settled for x in (a.lower, a.estimate, a.upper)], pad=0.15)
-    series = []
-    for name, track in tracks.items():
-        arms = [point.arms[str(name)] for point in track]
-        series.append(
+    def _arms(self, names: Sequence[Arm]) -> list[dict[str, Any]]:
+        verdict = self.verdict
+        cells = dict(zip(verdict.arms, readout.arm_table(verdict), strict=True))
+        palette = scene.colours(verdict)
+        axis = scene.view(verdict, scene.estimates_over_time(verdict, [verdict], names))
+        return [
             {
-                "name": printable(name),
+                "cells": cells[name],
+                "summary": (arm := verdict.arms[name]),
+                "control": name == verdict.control,
+                "colour": palette[name],
+                "share": arm.n / max(verdict.samples, 1),
+                "bar": scene.percentages(axis, arm.lower, arm.estimate, arm.upper)
+                if arm.n
+                else None,
+            }
+            for name in names
+        ]
+
+    def _charts(self) -> list[dict[str, Any]]:
+        verdict, history = self.verdict, self.history
+        # Counted from the start, so that the points stay put as more are added.
+        history = [*history[: -1 : 1 + len(history) // _MOST_POINTS], history[-1]]
+        arms = scene.shown(verdict, len(scene.COLOURS))
+        charts = [self._chart("Each arm's mean", scene.estimates_over_time(verdict, history, arms))]
+        if any((gaps := scene.differences_over_time(verdict, history, arms)).values()):
+            title = f"Difference from {figures.printable(verdict.control)}"
+            charts.insert(0, self._chart(title, gaps, difference=True))
+        return charts
+
+    def _chart(
+        self, title: str, series: Mapping[Arm, list[scene.Mark]], difference: bool = False
+    ) -> dict[str, Any]:
+        verdict, palette = self.verdict, scene.colours(self.verdict)
+        low, high = scene.view(verdict, series, *[0.0] * difference)
+        arms = [
+            {
+                "name": figures.printable(name),
                 "colour": palette[name],
                 "eliminated": not verdict.arms[name].active,
-                "samples": [point.samples for point in track],
-                "time": [point.time for point in track],
-                "estimate": [arm.estimate for arm in arms],
-                "lower": [arm.lower for arm in arms],
-                "upper": [arm.upper for arm in arms],
+                "off": not low <= marks[-1].estimate <= high,
+                **dict(zip(scene.Mark._fields, zip(*marks, strict=True), strict=True)),
             }
-        )
-    return {"series": series, "range": [low, high]}
+            for name, marks in series.items()
+            if marks
+        ]
+        drawing = {"series": arms, "range": [low, high], "rate": verdict.rate, "zero": difference}
+        # msgspec writes an unbounded end as null.
+        return {"title": title, "series": arms, "json": msgspec.json.encode(drawing).decode()}
+
+
+def overview(cards: Sequence[Card]) -> str:
+    """The list of experiments, trouble first. A single one needs none."""
+    order = list(GROUPS)
+    ranked = sorted(cards, key=lambda card: order.index(card.standing.group))
+    return TEMPLATES.get_template("overview.html").render(cards=ranked)
+
+
+def title(cards: Sequence[Card]) -> str:
+    """What a browser's tab says."""
+    if len(cards) == 1:
+        return f"{figures.printable(cards[0].name)}: {cards[0].standing.title}"
+    troubled = sum(card.standing.group == "trouble" for card in cards)
+    return (
+        f"Needs attention: {troubled} of {len(cards)}" if troubled else f"{len(cards)} experiments"
+    )

@@ -1,24 +1,32 @@
-"""Verdicts as matplotlib figures: the intervals over time, and the final comparison."""
+"""Verdicts as matplotlib figures: the decision, a line for each metric, and the intervals."""
 
 import math
-from collections.abc import Sequence
+import textwrap
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from streamcatoni.estimators.mean import CatoniMean
+from streamcatoni.experiment import readout
+from streamcatoni.experiment.figures import printable
 from streamcatoni.experiment.verdict import Verdict
 from streamcatoni.extras import needs
-from streamcatoni.reports.scene import COLOURS, colours, limits, ranked, while_sampled
+from streamcatoni.reports import scene
+from streamcatoni.reports.scene import COLOURS, colours, limits
+from streamcatoni.runner.wire.snapshot import Point
 
 with needs("plot"):
     from matplotlib.axes import Axes
     from matplotlib.backend_bases import FigureCanvasBase
     from matplotlib.figure import Figure
+    from matplotlib.layout_engine import ConstrainedLayoutEngine
     from matplotlib.lines import Line2D
-    from matplotlib.ticker import StrMethodFormatter
+    from matplotlib.ticker import PercentFormatter, StrMethodFormatter
 
-_MOST_ROWS = 40
+_MOST_ROWS, _MOST_NOTES = 40, 12
 _NO_VERDICTS = "verdicts must hold at least one verdict, got none"
+_TONES = {"good": "#056e4e", "bad": "#b82532", "": "#566274"}
 _PLAIN = {"color": "black", "marker": "x", "linestyle": "none"}
 
 
@@ -36,34 +44,43 @@ def plot_history(verdicts: Sequence[Verdict], ax: Axes | None = None) -> Axes:
     """
     if not verdicts:
         raise ValueError(_NO_VERDICTS)
-    ax = ax or _new_axes()
-    last = verdicts[-1]
-    arms = ranked(last)[: len(COLOURS)]
-    tracks = {a: [(v.samples, v.arms[a]) for v in while_sampled(a, last, verdicts)] for a in arms}
-    ends = {arm: last.arms[arm].eliminated_at for arm in arms}
-    # Early intervals are far wider than late ones, so the late ones set the view.
-    late = [summary for track in tracks.values() for _, summary in track[-len(track) // 3 :]]
-    low, high = limits([x for s in late for x in (s.lower, s.estimate, s.upper)], pad=0.4)
+    return _draw_history(verdicts[-1], verdicts, False, ax or _new_axes())
+
+
+def _draw_history(
+    last: Verdict, history: Sequence[Verdict | Point], difference: bool, ax: Axes
+) -> Axes:
+    arms, palette = scene.shown(last, len(COLOURS)), colours(last)
+    over_time = scene.differences_over_time if difference else scene.estimates_over_time
+    series = over_time(last, history, arms)
+    low, high = scene.view(last, series, *[0.0] * difference)
     ax.set(ylim=(low, high), xlabel="samples, all arms", ylabel="mean reward")
-    handles = []
-    for arm, track in tracks.items():
-        colour = colours(last)[arm]
-        samples = [samples for samples, _ in track]
-        lower = [min(max(s.lower, low), high) for _, s in track]
-        upper = [max(min(s.upper, high), low) for _, s in track]
+    handles, labels = [], []
+    for arm, marks in series.items():
+        colour, end = palette[arm], last.arms[arm].eliminated_at
+        samples = [mark.samples for mark in marks]
+        lower, estimate, upper = (
+            [min(max(getattr(mark, name), low), high) for mark in marks]
+            for name in ("lower", "estimate", "upper")
+        )
         ax.fill_between(samples, lower, upper, color=colour, alpha=0.18, linewidth=0)
-        handles += ax.plot(samples, [s.estimate for _, s in track], color=colour)
-        if ends[arm] is not None and track:
-            ax.axvline(samples[-1], color=colour, linestyle=":", linewidth=1)
-            ax.plot(samples[-1], track[-1][1].estimate, "X", color=colour, ms=10, mec="white")
-    labels = [
-        _label(arm) + ("" if end is None else f" (out at {end:,})") for arm, end in ends.items()
-    ]
+        handles += ax.plot(samples, estimate, color=colour)
+        labels.append(_label(arm) + ("" if end is None else f" (out at {end:,})"))
+        if marks and estimate[-1] != marks[-1].estimate:
+            labels[-1] += ", off the chart"
+        if end is not None and marks:
+            ax.plot(samples[-1], estimate[-1], "X", color=colour, ms=10, mec="white")
     ax.legend(handles, labels, fontsize="small", loc="upper right")
     ax.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
+    if last.rate:
+        ax.yaxis.set_major_formatter(PercentFormatter(1))
+    if difference:
+        ax.axhline(0, color="black", linewidth=1)
+        ax.set_ylabel("difference in mean reward")
     ax.locator_params(axis="x", nbins=6)
     ax.margins(x=0.02)
-    _finish(ax, "Intervals over time" + _shown(len(arms), len(last.arms)))
+    title = f"Difference from {_label(last.control)}" if difference else "Intervals over time"
+    _finish(ax, title + _shown(len(arms), len(last.arms)))
     return ax
 
 
@@ -78,7 +95,8 @@ def plot_comparison(verdict: Verdict, ax: Axes | None = None) -> Axes:
         Where to draw. By default a new pyplot figure.
     """
     ax = ax or _new_axes()
-    arms = ranked(verdict)[:_MOST_ROWS]
+    visible = scene.shown(verdict, _MOST_ROWS)
+    arms = [arm for arm in scene.ranked(verdict) if arm in visible]
     palette = colours(verdict)
     rows = []
     for arm in arms:
@@ -88,32 +106,92 @@ def plot_comparison(verdict: Verdict, ax: Axes | None = None) -> Axes:
         rows.append((label, palette[arm], numbers))
     _draw_rows(ax, rows)
     ax.set_xlabel(f"mean reward ({'lower' if verdict.minimize else 'higher'} is better)")
-    title = verdict.status.replace("_", " ").capitalize()
-    title += "" if verdict.best is None else f": {_label(verdict.best)}"
-    title += "" if verdict.certified else " (not certified)"
+    if verdict.rate:
+        ax.xaxis.set_major_formatter(PercentFormatter(1))
+    title = _text(readout.decision(verdict)) + ("" if verdict.certified else " (not certified)")
     _finish(ax, title + _shown(len(arms), len(verdict.arms)))
     return ax
 
 
 def save_plot(path: str | Path, verdicts: Verdict | Sequence[Verdict]) -> None:
-    """Save the comparison of one verdict, or a history beside its last verdict's comparison.
+    """Save the read-out of one verdict, or of a history's last verdict with the history.
 
     The suffix of `path` gives the format, such as .png, .svg or .pdf. No display is needed.
     """
-    check_destination(Path(path))
     history = list(verdicts) if isinstance(verdicts, Sequence) else [verdicts]
     if not history:
         raise ValueError(_NO_VERDICTS)
-    height = 1.7 + 0.5 * min(len(history[-1].arms), _MOST_ROWS)
-    if len(history) == 1:
-        figure = Figure(figsize=(7.5, height), layout="constrained")
-        right = figure.subplots()
-    else:
-        figure = Figure(figsize=(12, max(height, 4.2)), layout="constrained")
-        left, right = figure.subplots(1, 2, width_ratios=(3, 2))
-        plot_history(history, left)
-    plot_comparison(history[-1], right)
+    save_readout(Path(path), history[-1], history)
+
+
+def save_readout(path: Path, verdict: Verdict, history: Sequence[Verdict | Point]) -> None:
+    """Save the decision, then a line for each metric and segment, then the arms."""
+    check_destination(path)
+    sentences = [*readout.lead(verdict), *readout.notes(verdict)[:_MOST_NOTES]]
+    words = "\n".join(textwrap.fill(sentence, 135) for sentence in sentences)
+    # Each band of the figure is its height in inches, and what draws each of its panels.
+    bands: list[tuple[float, list[Callable[[Axes], object]]]] = [
+        (0.5 + 0.17 * len(words.splitlines()), [partial(_draw_words, verdict, words)])
+    ]
+    metrics = [(f"{_label(x.metric)}: {_label(x.arm)}", x) for x in readout.metric_lines(verdict)]
+    segments = [
+        (f"{_label(value)}: {_label((line := readout.segment_line(part)).arm)}", line)
+        for value, part in verdict.segments.items()
+    ]
+    against = "" if verdict.control is None else f" against {_label(verdict.control)}"
+    for title, lines in ("Metrics", metrics), ("Segments", segments):
+        if lines:
+            height = 0.6 + 0.42 * min(len(lines), _MOST_ROWS)
+            bands.append((height, [partial(_draw_lines, title + against, lines)]))
+    if len(history) > 1:
+        kinds = [False] if verdict.control is None else [True, False]
+        bands.append((3.6, [partial(_draw_history, verdict, history, kind) for kind in kinds]))
+    bands.append((1.4 + 0.45 * min(len(verdict.arms), _MOST_ROWS), [partial(_draw_arms, verdict)]))
+    heights = [height for height, _ in bands]
+    figure = Figure(
+        figsize=(10.5, sum(heights)), layout=ConstrainedLayoutEngine(h_pad=0.08, w_pad=0.15)
+    )
+    parts = figure.subfigures(len(bands), height_ratios=heights, squeeze=False)[:, 0]
+    for part, (_, panels) in zip(parts, bands, strict=True):
+        for ax, draw in zip(part.subplots(1, len(panels), squeeze=False)[0], panels, strict=True):
+            draw(ax)
     figure.savefig(path, dpi=150)
+
+
+def _draw_words(verdict: Verdict, words: str, ax: Axes) -> None:
+    ax.set_axis_off()
+    colour = _TONES["good"] if verdict.proved else "black" if verdict.certified else _TONES["bad"]
+    ax.set_title(_text(readout.headline(verdict)), loc="left", size=15, weight="bold", color=colour)
+    ax.text(0, 1, _text(words), va="top", size=9.5, in_layout=False)
+
+
+def _draw_lines(title: str, lines: Sequence[tuple[str, readout.MetricLine]], ax: Axes) -> None:
+    """Each line has a scale of its own, with no difference in the middle of its bar."""
+    for y, (_, line) in enumerate(lines[:_MOST_ROWS]):
+        colour, words = _TONES[line.tone], line.value
+        if line.gap:
+            lower, estimate, upper, *limit = scene.gap_percentages(line.gap, line.limit)
+            ax.plot(
+                (lower, upper), (y, y), color=colour, linewidth=7, alpha=0.4, solid_capstyle="butt"
+            )
+            ax.plot(estimate, y, "o", color=colour)
+            ax.vlines(50, y - 0.5, y + 0.5, color="black", linewidth=1)
+            ax.vlines(limit, y - 0.35, y + 0.35, color=_TONES["bad"], linestyle=":")
+            words = f"{line.value} vs {line.control_value}, {line.change}\n{line.relative}"
+        ax.text(105 if line.gap else 0, y, words, va="center", size=9)
+        ax.text(255, y, line.reading.strip("-"), va="center", size=9, weight="bold", color=colour)
+    labels = [label for label, _ in lines[:_MOST_ROWS]]
+    ax.set(xlim=(0, 360), ylim=(len(labels) - 0.5, -0.5), xticks=[])
+    ax.set_yticks(range(len(labels)), labels)
+    ax.tick_params(length=0)
+    ax.spines[:].set_visible(False)
+    more = f", first {len(labels)} of {len(lines):,}" if len(lines) > len(labels) else ""
+    ax.set_title(title + more, loc="left", fontweight="bold")
+
+
+def _draw_arms(verdict: Verdict, ax: Axes) -> None:
+    plot_comparison(verdict, ax)
+    _finish(ax, "Arms" + _shown(min(len(verdict.arms), _MOST_ROWS), len(verdict.arms)))
 
 
 def save_estimate(path: Path, stat: CatoniMean, name: str) -> None:
@@ -176,13 +254,17 @@ def _draw_rows(ax: Axes, rows: Sequence[tuple[str, str, Any]]) -> None:
 
 
 def _label(name: object) -> str:
+    text = printable(name)
+    return _text(text if len(text) <= 30 else text[:29] + "…")
+
+
+def _text(words: str) -> str:
     """Matplotlib would typeset what stands between two dollar signs as a formula."""
-    text = str(name)
-    return (text if len(text) <= 30 else text[:29] + "…").replace("$", r"\$")
+    return words.replace("$", r"\$")
 
 
 def _shown(shown: int, count: int) -> str:
-    return "" if shown == count else f", best {shown} of {count:,} arms"
+    return "" if shown == count else f", {shown} of {count:,} arms"
 
 
 def _finish(ax: Axes, title: str) -> None:

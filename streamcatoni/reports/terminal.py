@@ -11,7 +11,8 @@ from rich.live import Live
 from rich.table import Table
 from rich.text import Text
 
-from streamcatoni.experiment.table import figure, headline, printable
+from streamcatoni.experiment.figures import figure, interval, level, printable
+from streamcatoni.experiment.readout import headline, misleads, state
 from streamcatoni.experiment.verdict import ArmSummary, Verdict
 from streamcatoni.reports.scene import Limits, colours, limits, place, shown
 
@@ -66,7 +67,11 @@ class _Lines:
         if verdict.samples and monotonic() >= self._due:
             self._due = monotonic() + _LINE_SECONDS
             arms = [(name, verdict.arms[name]) for name in shown(verdict, 4)]
-            cells = [f"{printable(name)} {_interval(arm)}" for name, arm in arms if arm.active]
+            cells = [
+                f"{printable(name)} {interval(arm.lower, arm.upper, verdict.rate)}"
+                for name, arm in arms
+                if arm.active
+            ]
             lines.append(f"{verdict.samples:>9,} samples  {'  '.join(cells)}")
         if lines:
             print(*lines, sep="\n", file=sys.stderr, flush=True)
@@ -109,23 +114,22 @@ class Chart:
         table.add_column(_Scale(self._axis), ratio=1)
         if wide:
             table.add_column("plain mean", justify="right", no_wrap=True)
-            table.add_column("state", width=10)
+            table.add_column("state", width=12, no_wrap=True)
         names = shown(verdict, max(2, min(_MOST_ROWS, options.size.height - 6)))
         for name in names:
             arm = verdict.arms[name]
-            state = "best" if name == verdict.best else "active" if arm.active else "eliminated"
+            standing = state(verdict, name)
             estimate, plain = (
-                figure(x, arm.upper - arm.lower) if arm.n else "-"
+                level(x, arm.upper - arm.lower, verdict.rate) if arm.n else "-"
                 for x in (arm.estimate, arm.raw_mean)
             )
-            far = arm.n and not arm.lower <= arm.raw_mean <= arm.upper
             table.add_row(
                 Text(printable(name), palette[name]),
                 f"{arm.n:,}",
                 estimate,
                 _Bar(arm, self._axis, palette[name]),
-                *([Text(plain, "red" if far else ""), Text(state)] if wide else []),
-                style={"best": "bold", "eliminated": "dim"}.get(state),
+                *([Text(plain, "red" if misleads(arm) else ""), Text(standing)] if wide else []),
+                style="bold" if standing == "best" else None if arm.active else "dim",
             )
         hidden = len(verdict.arms) - len(names)
         more = [Text(f"and {hidden:,} more", "dim")] if hidden else []
@@ -165,8 +169,3 @@ class _Bar:
             cells[-1] = right if arm.upper > self.axis[1] else cells[-1]
             cells[middle] = dot
         yield Text.assemble(*((c, "bright_black" if c == track else self.colour) for c in cells))
-
-
-def _interval(arm: ArmSummary) -> str:
-    width = arm.upper - arm.lower
-    return f"[{figure(arm.lower, width)}, {figure(arm.upper, width)}]"

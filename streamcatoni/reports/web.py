@@ -6,9 +6,12 @@ import hashlib
 import ipaddress
 import logging
 import re
+import threading
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
-from importlib.resources import files
+from contextlib import asynccontextmanager, suppress
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -16,6 +19,8 @@ import msgspec
 from streamcatoni.checks import listing
 from streamcatoni.extras import needs
 from streamcatoni.reports import page
+from streamcatoni.reports.document import STATIC, chart_library, report_parts
+from streamcatoni.reports.feed import Feed
 from streamcatoni.reports.metrics import RunnerMetrics
 from streamcatoni.runner.config import WebConfig
 from streamcatoni.runner.runner import Runner
@@ -24,13 +29,13 @@ from streamcatoni.runner.wire.snapshot import Snapshot
 with needs("web"):
     from aiohttp import web
 
-    _PLOTLY = files("plotly") / "package_data" / "plotly.min.js"
-
 Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
 
 log = logging.getLogger("streamcatoni.web")
 
-_TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
+_PLOTLY = chart_library()
+_CHUNK = 2**15
+_TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
 # plotly.js adds an empty <style> and fills it through the CSSOM, so only that one is allowed.
 _EMPTY = base64.b64encode(hashlib.sha256(b"").digest()).decode()
 _HEADERS = {
@@ -83,19 +88,25 @@ class _Site:
 
     def __init__(self, runner: Runner) -> None:
         self._runner = runner
+        self._feed, self._feed_lock = Feed(), threading.Lock()
         self.names = {"localhost"}
         self.public = False
 
     async def application(self) -> web.Application:
         app = web.Application(middlewares=[self._check_host])
         app.on_response_prepare.append(_add_headers)
-        for name, body in (await asyncio.to_thread(_assets)).items():
-            app.router.add_get("/" if name == "index.html" else f"/{name}", _asset(name, body))
+        assets = {path.name: path for path in STATIC.iterdir() if path.suffix in _TYPES}
+        for name, path in (assets | {"plotly.js": _PLOTLY}).items():
+            app.router.add_get(f"/{name}", partial(_asset, path))
+        # plotly.js inlines its maps' styles, which the policy refuses, unless their ids are taken.
+        library = await asyncio.to_thread(_PLOTLY.read_text, "utf-8")
+        self._taken_ids = sorted(set(re.findall(r'getElementById\("([0-9a-f]{64})"\)', library)))
+        app.router.add_get("/", self._page)
+        app.router.add_get("/report", self._report)
         app.router.add_get("/verdict", self._verdict)
         app.router.add_get("/health", self._health)
         app.router.add_get("/metrics", self._metrics)
-        app.router.add_get("/page/overview", self._overview)
-        app.router.add_get("/page/detail", self._detail)
+        app.router.add_get("/page/news", self._news)
         return app
 
     @web.middleware
@@ -133,15 +144,56 @@ class _Site:
         body, kind = await asyncio.to_thread(metrics.encode, request.headers.get("Accept", ""))
         return web.Response(body=body, headers={"Content-Type": kind})
 
-    async def _overview(self, request: web.Request) -> web.Response:
-        state = self._state | {"broker": self._runner.config.broker.url}
-        snapshots = list(self._runner.snapshots.values())
-        return await _json(lambda: state | {"experiments": [page.summary(s) for s in snapshots]})
+    def _cards(self, request: web.Request) -> list[page.Card]:
+        """Every experiment, or the one that the query names if it is still there."""
+        runner, only, now = self._runner, request.query.get("experiment"), time.time()
+        return [
+            page.Card(name, snapshot.verdict, snapshot, runner.history(name), now)
+            for name, snapshot in runner.snapshots.items()
+            if only in (None, name)
+        ]
 
-    async def _detail(self, request: web.Request) -> web.Response:
-        snapshot = self._snapshot(request)
-        history = self._runner.history(snapshot.name)
-        return await _json(lambda: page.detail(snapshot, history))
+    async def _gather_news(self, request: web.Request) -> dict[str, Any]:
+        cards, names = self._cards(request), list(self._runner.snapshots)
+
+        def gather() -> dict[str, Any]:
+            with self._feed_lock:
+                self._feed.keep_only(names)
+                return self._feed.news(cards, request.query.get("since", ""))
+
+        state = self._state | {"broker": self._runner.config.broker.url}
+        return state | await asyncio.to_thread(gather)
+
+    async def _news(self, request: web.Request) -> web.Response:
+        news = await self._gather_news(request)
+        return await _json(lambda: news)
+
+    async def _page(self, request: web.Request) -> web.Response:
+        news, only = await self._gather_news(request), request.query.get("experiment")
+        text = page.TEMPLATES.get_template("live.html").render(
+            news | {"cards": [html for _, html in news["cards"]]},
+            only=only,
+            taken_ids=self._taken_ids,
+        )
+        status = 200 if only is None or news["cards"] else 404
+        return web.Response(text=text, status=status, content_type="text/html")
+
+    async def _report(self, request: web.Request) -> web.StreamResponse:
+        if "experiment" in request.query:
+            self._snapshot(request)
+        notes = [] if self._state["healthy"] else ["The runner was not receiving rewards."]
+        parts = await asyncio.to_thread(report_parts, self._cards(request), notes)
+        response = web.StreamResponse()
+        response.content_type, response.charset = "text/html", "utf-8"
+        response.content_length = sum(map(len, parts))
+        response.headers["Content-Disposition"] = 'attachment; filename="streamcatoni-report.html"'
+        with suppress(ConnectionError):
+            await response.prepare(request)
+            # Written whole, megabytes would be copied for each reader and kept while it stalls.
+            for part in parts if request.method == "GET" else ():
+                for start in range(0, len(part), _CHUNK):
+                    await response.write(part[start : start + _CHUNK])
+        return response
 
 
 async def _json(build: Callable[[], object]) -> web.Response:
@@ -162,26 +214,7 @@ def _is_address(host: str) -> bool:
     return True
 
 
-def _assets() -> dict[str, bytes]:
-    folder = files("streamcatoni.reports") / "static"
-    assets = {f.name: f.read_bytes() for f in folder.iterdir() if f.name.split(".")[-1] in _TYPES}
-    assets["plotly.js"] = plotly = _PLOTLY.read_bytes()
-    # plotly.js inlines its maps' styles, which the policy refuses, unless their ids are taken.
-    ids = set(re.findall(rb'getElementById\("([0-9a-f]{64})"\)', plotly))
-    taken = b"".join(b'<meta id="%s">' % name for name in sorted(ids))
-    assets["index.html"] = assets["index.html"].replace(b"</head>", taken + b"</head>")
-    return assets
-
-
-def _asset(name: str, body: bytes) -> Handler:
-    tag, kind = hashlib.sha256(body).hexdigest()[:32], _TYPES[name.split(".")[-1]]
-
-    async def send(request: web.Request) -> web.Response:
-        if any(known.value == tag for known in request.if_none_match or ()):
-            response = web.Response(status=304)
-        else:
-            response = web.Response(body=body, content_type=kind, charset="utf-8")
-        response.etag = tag
-        return response
-
-    return send
+async def _asset(path: Path, request: web.Request) -> web.FileResponse:
+    """The system sends it from the file, so a reader who stalls holds no copy in memory."""
+    kind = f"{_TYPES[path.suffix]}; charset=utf-8"
+    return web.FileResponse(path, chunk_size=_CHUNK, headers={"Content-Type": kind})

@@ -26,13 +26,18 @@ async def test_it_agrees_with_the_runner_while_it_runs_and_afterwards(invoke, co
         await publish(runner, "checkout", b"{broken")
         await send(runner, "checkout", {"a": 0, "b": 1}, 300, seed=1)
         during = json.loads((await asyncio.to_thread(invoke, "status", config, "--json")).stdout)
-        published = runner.snapshots["checkout"].to_dict()
+        published = json.loads(json.dumps(runner.snapshots["checkout"].to_dict()))
     assert during == {"live": True, "experiments": {"checkout": published}}
     stored = (tmp_path / "state.db").read_bytes()
-    text = invoke("status", config, "--plot", tmp_path / "plot.svg").stdout
+    files = "--plot", tmp_path / "plot.svg", "--report", tmp_path / "report.html"
+    text = invoke("status", config, *files).stdout
     assert text.startswith("No runner is using")
     assert "[checkout]\nWinner: b (640 samples, certified)" in text
-    assert "640 accepted, 0 duplicates, 1 rejected, 0 missing.\nRejected for: json 1." in text
+    assert "640 accepted, 0 duplicates, 1 rejected, 0 missing.\n" in text
+    assert "1 item was rejected for unreadable JSON." in text
+    assert "Traffic: All units get 'b'." in text
+    report = (tmp_path / "report.html").read_text()
+    assert "b is the best arm" in report and "No runner was running" in report
     assert "Intervals over time" in (tmp_path / "plot.svg").read_text()
     assert (tmp_path / "state.db").read_bytes() == stored
 

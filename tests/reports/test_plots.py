@@ -7,6 +7,7 @@ from matplotlib.figure import Figure
 from streamcatoni import Experiment
 from streamcatoni.files.analysis import analyze
 from streamcatoni.reports.plots import plot_comparison, plot_history, save_plot
+from tests.reports import examples
 
 FORMULA = r"_$\frac$"
 
@@ -55,4 +56,17 @@ def test_no_data_unbounded_ends_huge_values_and_many_arms_can_be_drawn(history, 
     many = analyze({arm: [arm] * 3 for arm in range(45)}, std=1, contamination=0)
     for i, verdicts in enumerate([history[:1] * 2, [huge, huge], [many, many]]):
         save_plot(path := tmp_path / f"{i}.svg", verdicts)
-    assert "best 40 of 45 arms" in path.read_text()
+    assert "40 of 45 arms" in path.read_text()
+
+
+def test_the_decision_comes_first_and_then_each_metric_and_segment(tmp_path):
+    last = examples.winner(segments={FORMULA: examples.running()})
+    save_plot(path := tmp_path / "plot.svg", [examples.running(samples=100), last])
+    parts = [
+        "Winner: new (10,000",
+        "safe: within 1 pt",
+        "no clear difference",
+        "Difference from old",
+    ]
+    places = [path.read_text().index(part) for part in parts]
+    assert places == sorted(places)

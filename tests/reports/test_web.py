@@ -1,17 +1,19 @@
 import asyncio
+import json
 import math
 import re
 import socket
+import tracemalloc
 from urllib.parse import urlsplit
 
 import aiohttp
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from streamcatoni.reports import page
 from streamcatoni.reports.web import serve
 from streamcatoni.runner.config import ExperimentConfig, WebConfig
 from streamcatoni.runner.embedded import free_port
+from tests.reports import examples
 from tests.runner.traffic import publish, send, until_connected
 
 AWKWARD = 'say "hi"\\\n'
@@ -32,7 +34,7 @@ async def http(live):
 
 async def test_the_json_is_the_published_state(live, http):
     await send(live.runner, NAME, {"plain": 0, AWKWARD: 1}, 50)
-    state = live.runner.snapshots[NAME].to_dict()
+    state = json.loads(json.dumps(live.runner.snapshots[NAME].to_dict()))
     assert state["samples"] == 100 and state["arms"]["silent"]["upper"] is None
     assert await (await http.get("/verdict")).json() == {"experiments": {NAME: state}}
     assert await (await http.get("/verdict", params={"experiment": NAME})).json() == state
@@ -79,7 +81,7 @@ async def test_only_this_machines_names_are_answered(live, http):
     for host in ("localhost", "LOCALHOST:8765", "127.0.0.1:1", "[::1]:8765"):
         assert (await http.get("/verdict", headers={"Host": host})).status == 200
     for host in ("rebound.example", "localhost.example:8765", "127.0.0.1.example", "a@127.0.0.1"):
-        for path in ("/", "/verdict", "/metrics", "/page/overview"):
+        for path in ("/", "/verdict", "/metrics", "/page/news", "/report"):
             assert (await http.get(path, headers={"Host": host})).status in (400, 421)
 
 
@@ -87,7 +89,10 @@ async def test_it_is_read_only_and_every_answer_carries_the_policy(http):
     for method, path, status in [
         ("GET", "/", 200),
         ("HEAD", "/plotly.js", 200),
+        ("GET", "/report", 200),
         ("GET", "/state.db", 404),
+        ("GET", "/?experiment=none", 404),
+        ("GET", "/report?experiment=none", 404),
         ("POST", "/verdict", 405),
         ("DELETE", "/", 405),
     ]:
@@ -126,10 +131,77 @@ async def test_run_serves_the_page_while_it_waits_for_its_broker(launch, tmp_pat
     assert process.returncode == 0
 
 
-async def test_many_arms_show_the_best(service):
-    means = {f"arm {i}": i / 2 for i in range(60)}
-    live = await service(ExperimentConfig(name="x", arms=tuple(means), std=1, contamination=0))
-    await send(live.runner, "x", means, 100)
-    detail = page.detail(live.runner.snapshots["x"], live.runner.history("x"))
-    assert (detail["total"], len(detail["arms"]), len(detail["chart"]["series"])) == (60, 50, 8)
-    assert detail["arms"][0]["name"] == detail["chart"]["series"][0]["name"] == "arm 59"
+@pytest.fixture
+async def showroom():
+    """A session with a site that shows an experiment in every state."""
+    room = examples.Showroom()
+    room.show(*examples.every_state())
+    async with serve(room, WebConfig(port=0)) as url, aiohttp.ClientSession(url) as session:
+        room.url, room.http = url, session
+        yield room
+
+
+async def test_the_metrics_tell_every_state_apart(showroom):
+    text = await (await showroom.http.get("/metrics")).text()
+    samples = [s for family in text_string_to_metric_families(text) for s in family.samples]
+
+    def where(name, **labels):
+        found = [s for s in samples if s.name == f"streamcatoni_{name}" and s.value > 0]
+        return {
+            s.labels["experiment"]: s.value for s in found if labels.items() <= s.labels.items()
+        }
+
+    assert where("proved") == {"won": 1}
+    assert where("needs_attention") == {"passed": 1, "flooded": 1}
+    assert where("finding", code="overtaken") == {"passed": 1}
+    assert (where("mode", mode="paused"), where("mode", mode="stopped")) == (
+        {"resting": 1},
+        {"ended": 1},
+    )
+    assert where("guardrail", metric="refund", arm="new", status="harmed") == {"going": 1}
+    assert where("remaining_samples") == {"going": 25_000}
+    assert where("traffic")["going"] == 0.05
+    assert where("arm_empty_windows_total", arm="new") == {"going": 2000}
+    assert where("difference", metric="reward", arm="new", end="lower")["won"] == 0.7
+    assert "resting" not in where("arm_served", arm="new")
+
+
+async def test_a_card_is_sent_again_only_when_it_changes(showroom):
+    async def sent(since):
+        news = await (await showroom.http.get("/page/news", params={"since": since})).json()
+        return news["version"], [html is not None for _, html in news["cards"]]
+
+    won, fresh = (
+        examples.snapshot("won", examples.winner()),
+        examples.snapshot("b", examples.empty()),
+    )
+    showroom.show(won, fresh)
+    version, _ = await sent("")
+    assert (await sent(version))[1] == [False, False]
+    showroom.show(won, examples.snapshot("b", examples.running()))
+    assert (await sent(version))[1] == [False, True]
+    for other_run in ("00000000-99", version + "9" * 5000, "-"):
+        assert (await sent(other_run))[1] == [True, True]
+
+
+@pytest.mark.parametrize("path", ["/plotly.js", "/report?experiment=won"])
+async def test_stalled_readers_hold_little_memory(showroom, path):
+    size = len(await (await showroom.http.get(path)).read())
+    assert size > 3e6
+    tracemalloc.start()
+    writers = []
+    try:
+        for _ in range(10):
+            reader, writer = await asyncio.open_connection("127.0.0.1", urlsplit(showroom.url).port)
+            writers.append(writer)
+            writer.write(f"GET {path} HTTP/1.1\r\nHost: localhost\r\n\r\n".encode())
+            await reader.readexactly(1000)
+            writer.transport.pause_reading()
+        await asyncio.sleep(0.2)
+        held, _ = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+        for writer in writers:
+            writer.close()
+    # Most of it is what the readers themselves took before they stalled.
+    assert held < 10 * 600_000
