@@ -20,11 +20,13 @@ from streamcatoni.experiment.methods.protocol import Arms, Decision, Ending, Sta
 from streamcatoni.experiment.observations import Observations
 from streamcatoni.experiment.outcome import Outcome
 from streamcatoni.experiment.report import Reporter
+from streamcatoni.experiment.rewards import ArmRewards
 from streamcatoni.experiment.rows import RowChecker
 from streamcatoni.experiment.settings import Arm, FixedRule, Options, Settings
 from streamcatoni.experiment.shares import note_counts
 from streamcatoni.experiment.stored import State
 from streamcatoni.experiment.verdict import Verdict
+from streamcatoni.maths.buckets import Buckets
 from streamcatoni.maths.matched import Indexes
 
 Events = tuple[Event, ...]
@@ -176,6 +178,12 @@ class Experiment:
             self._take()
             self._verdict = self._reporter.verdict(self._taken)
         return self._verdict
+
+    def rewards(self, arm: Arm) -> Buckets:
+        """A summary of an arm's rewards so far, clipped to any `bounds`."""
+        self._take()
+        seen = self._observations.rewards[self.arms[self._checker.position(arm)]]
+        return ArmRewards.sample(seen, seen.n)
 
     def observe(
         self, arm: Arm, reward: float, values: Mapping[str, float | None] | None = None

@@ -16,7 +16,7 @@ from streamcatoni.experiment.settings import REWARD, Arm, Settings
 from streamcatoni.maths.matched import Indexes
 
 # The caps move at the first end of a block after the rows have grown by this factor.
-_CAP_GROWTH = 1.15
+_CAP_GROWTH = 1.25
 # Blocks are bet on in groups of about this many rows, which stay in the processor's cache.
 _GROUP = 1 << 15
 # Values that need not be stored midway are folded in larger steps, which is quicker.
@@ -100,8 +100,8 @@ class Observations:
             return self._fold()
         self._waiting.append((arms.astype(np.uint8), table))
         self._waiting_rows += len(arms)
-        due = self._rows + self._waiting_rows >= self._next_cap
-        if due or self._waiting_rows - self.cutter.open >= _GROUP:
+        # Blocks can wait until they are read, but a fold that is due must not depend on that.
+        if any(len(seen.fresh) >= self._step for seen in self.rewards.values()):
             self.catch_up()
         return None
 

@@ -51,16 +51,22 @@ class Values:
                 self._absorb(values)
             del self.fresh[:ready]
 
-    def summary(self, count: int | None = None) -> Buckets:
-        """All the values, or the first `count`, with nothing clipped."""
-        count = self.n if count is None else count
-        if self._summary.n != count:
+    def summary(self) -> Buckets:
+        """All the values, with nothing clipped."""
+        if self._summary.n != self.n:
             buffer = self.buffer.copy()
-            buffer.extend(np.frombuffer(self.fresh[: count - buffer.n]))
+            buffer.extend(np.array(self.fresh))
             buffer.compact()
             exact = not buffer.folded_n
             self._summary = Buckets.exact(np.array(buffer.pending)) if exact else buffer.folded
         return self._summary
+
+    def earlier(self, count: int) -> Buckets:
+        """Most of the first `count` values, cheaply: those that are folded, if any are."""
+        if self.buffer.folded_n:
+            return self.buffer.folded
+        values = np.sort(self.buffer.pending + self.fresh[: count - self.buffer.n])
+        return Buckets.points(values, np.ones(len(values)))
 
     def stored(self) -> StoredValues:
         return StoredValues(self.buffer.stored(), floats_to_bytes(self.fresh))
@@ -84,10 +90,8 @@ class ArmRewards(Values):
 
     def sample(self, count: int, rough: bool = False) -> Buckets:
         """All the rewards, clipped to any bounds. A `rough` sample of a few is only sorted."""
-        if rough and not self.buffer.n and not self.assumptions.bounds:
-            return Buckets.points(np.sort(np.array(self.fresh)), np.ones(len(self.fresh)))
-        bounds = self.assumptions.bounds
-        return self.summary().clipped(*bounds) if bounds else self.summary()
+        sample = self.earlier(self.n) if rough and not self.buffer.folded_n else self.summary()
+        return sample.clipped(*self.assumptions.bounds) if self.assumptions.bounds else sample
 
     def drift(self) -> float:
         """How far the rewards have shifted over time, in standard errors."""

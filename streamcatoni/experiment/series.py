@@ -195,7 +195,7 @@ class Series:
         """Fix the range and the stakes for the blocks to come. `scale` is a stated one."""
         self._bets, totals = self.now()
         self._totals, self._sums = np.array(totals), np.zeros_like(self._sums)
-        samples = [self.compared(arm, int(self.counted[arm])) for arm in active]
+        samples = [self._as_compared(self.values[a].earlier(int(self.counted[a]))) for a in active]
         low, high = self.metric.range or automatic_range(samples, self.contamination)
         if scale and (medians := [sample.median for sample in samples if sample.n]):
             low = max(low, min(medians) - WIDEST * scale)
@@ -220,9 +220,11 @@ class Series:
         self._widest = max(self._widest, high - low)
         self.cap = Cap(low, high, centre, spread, reach, spread * left)
 
-    def compared(self, arm: int, count: int | None = None) -> Buckets:
+    def compared(self, arm: int) -> Buckets:
         """An arm's values before clipping: as they came, or as 0 and 1 with `above`."""
-        sample = self.values[arm].summary(count)
+        return self._as_compared(self.values[arm].summary())
+
+    def _as_compared(self, sample: Buckets) -> Buckets:
         if self.metric.above is None:
             return sample
         return Buckets.points((sample.means > self.metric.above).astype(np.float64), sample.counts)
@@ -233,6 +235,12 @@ class Series:
             return len(self._first) + arm, 1
         a, b = sorted((arm, other))
         return a * (2 * len(self.values) - a - 3) // 2 + b - 1, 1 if arm < other else -1
+
+    def pairs_among(self, arms: Sequence[int]) -> Indexes:
+        """The positions of the comparisons between these arms."""
+        among = np.zeros(len(self.values), dtype=bool)
+        among[list(arms)] = True
+        return np.flatnonzero(among[self._first] & among[self._second])
 
     def clipped_mean(self, arm: int) -> float:
         """The plain mean of an arm's values in this run, each as it was clipped."""

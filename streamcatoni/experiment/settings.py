@@ -179,6 +179,11 @@ class Settings:
         return 0 if self.bounds or self.stated_scale else MIN_SAMPLES
 
     @property
+    def can_be_contradicted(self) -> bool:
+        """Whether anything is assumed that the values could refute."""
+        return self.tails_stated or any(metric.bounds for metric in self.measured.values())
+
+    @property
     def guardrails(self) -> tuple[str, ...]:
         """The names of the metrics that have a tolerance."""
         return tuple(name for name, metric in self.measured.items() if metric.tolerance)

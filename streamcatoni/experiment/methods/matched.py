@@ -132,6 +132,14 @@ class MatchedTest:
         fakeable = rate / (1 - rate) * ranges / scale
         return Lead(self.sign * sign * total / scale, root_squares / scale, fakeable)
 
+    def nearness(self, arms: Arms, margin: float) -> float:
+        """The most standard errors by which one of the arms leads another less `margin`."""
+        pairs = self.series.pairs_among([self._position[arm] for arm in arms])
+        sets, sums, root_squares, ranges = (part[pairs] for part in self.series.now()[1])
+        rooms = np.abs(sums) + margin * self.unit * sets - self.series.contamination * ranges
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return float(np.nan_to_num(rooms / root_squares).max())
+
     def growth_needed(self, arm: Arm, rival: Arm, margin: float) -> float:
         """A forecast of the factor by which the rewards must grow before `arm` passes."""
         lead = self.lead(arm, rival)

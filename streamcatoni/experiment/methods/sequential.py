@@ -30,6 +30,8 @@ from streamcatoni.experiment.traffic import Traffic
 
 # Between decisions, the assumptions are checked whenever the rewards have grown by this factor.
 _CHECK_GROWTH = 2.0
+# The matched test passes from about 3 standard errors. Below this many it waits, up to a growth.
+_NEAR, _LONGEST_WAIT = 2.0, 1.5
 
 
 class _Stored(msgspec.Struct):
@@ -37,7 +39,9 @@ class _Stored(msgspec.Struct):
 
     next_phase: int = 1
     next_count: int = 0
-    next_check: int = 256
+    next_check: int = 1024
+    next_match: int = 0
+    fewest_matched: int = 0
     last_phase: int = 0
     counts: list[int] = []
     taken_over: str | None = None
@@ -82,7 +86,7 @@ class Sequential:
         acting = decision.beaten or decision.ending or decision.suspects
         if acting and not checking and self._follow_traffic(active):
             decision = self._decide(test := self._test_in_force(active), standing)
-        if checking and test == "matched":
+        if checking and test == "matched" and self._settings.can_be_contradicted:
             decision.suspects = active
         return decision
 
@@ -148,11 +152,14 @@ class Sequential:
     def _follow_traffic(self, active: Arms) -> bool:
         """Stop relying on steady arms if they are not. Return whether that changed anything."""
         observations, test = self._observations, self._test_in_force(active)
-        observations.catch_up()
-        if observations.cutter.turns or not (test == "pair" or observations.by_turns):
-            return False
+        if test == "matched":
+            observations.catch_up()
+            if not observations.by_turns:
+                return False
         traffic = Traffic.of(observations, active)
         if not self._can_match(traffic, active) or not (test == "pair" or traffic.drifting):
+            return False
+        if observations.cutter.turns:
             return False
         if observations.by_turns:
             observations.start_again()
@@ -169,10 +176,9 @@ class Sequential:
             test, cautions = self._matched, self._matched.cautions
         settings, control = self._settings, self._settings.control
         counts = {arm: self._observations.rewards[arm].n for arm in standing.active}
-        waiting = not standing.out_of_data and sorted(counts.values())[-2] < cautions.least
-        if waiting and name == "matched" and not self._guardrails:
+        if name == "matched" and not self._guardrails and not self._worth_matching(standing):
             return Decision(standing.fraud_survived)
-        if name == "matched" or self._guardrails:
+        if self._guardrails:
             self._observations.catch_up()
         if not self._guardrails:
             return eliminate(test, cautions, settings.margin, counts, standing)
@@ -204,6 +210,21 @@ class Sequential:
         self._limit_fraud(decision, harmed)
         decision.harmed, decision.beaten = harmed, dict.fromkeys(harmed, control) | decision.beaten
         return decision
+
+    def _worth_matching(self, standing: Standing) -> bool:
+        """Skipping a test is safe, so one that is far from passing waits for several phases."""
+        test, (active, samples, _, thorough, _) = self._matched, standing
+        assert test
+        if not thorough:
+            counts = sorted(map(test.count, active))
+            doubled = counts[0] >= 2 * self._own.fewest_matched
+            if counts[-2] < test.cautions.least or (samples < self._own.next_match and not doubled):
+                return False
+        self._observations.catch_up()
+        nearness = test.nearness(active, self._settings.margin)
+        self._own.next_match = math.floor(samples * _NEAR / max(nearness, _NEAR / _LONGEST_WAIT))
+        self._own.fewest_matched = max(min(map(test.count, active)), BLOCK)
+        return True
 
     def _safety(self, standing: Standing) -> tuple[dict[Arm, str], list[Arm]]:
         """The arms that have broken a guardrail, with its name, and those that have cleared all."""
