@@ -16,7 +16,7 @@ _HIGHEST = 1e100
 class CatoniDetector(base.AnomalyDetector, VersionedPickle):
     """Scores a row by its farthest feature, in robust deviations from that feature's robust mean.
 
-    A score above 4 marks a row that `CatoniClipper` would change. Features are judged one by one;
+    A score above 4 is rare in clean data, and stays high in a burst. Features are judged one by one;
     those that are missing, NaN or new add nothing. A mostly zero feature is measured by the size
     of its other values.
 
@@ -64,7 +64,7 @@ class CatoniDetector(base.AnomalyDetector, VersionedPickle):
         for name, value in numeric(x).items():
             profile = profiles.get(name)
             if profile is not None and profile.n >= grace:
-                score = abs(value - profile.mean) / profile.unit
+                score = abs(value - profile.mean) / profile.usual_unit
                 if score > highest:
                     highest = score
         return highest if highest < _HIGHEST else _HIGHEST

@@ -20,6 +20,10 @@ def _limit(threshold: float | None) -> float:
     return math.inf if threshold is None else number("threshold", threshold, above=0)
 
 
+def _clipped(distance: float, reach: float) -> float:
+    return math.copysign(min(abs(distance), reach), distance)
+
+
 class _ProfiledTransformer(base.Transformer, VersionedPickle):
     """Learns a profile of each feature, from rows or from data frames."""
 
@@ -48,12 +52,15 @@ class _ProfiledTransformer(base.Transformer, VersionedPickle):
         """Transform a frame into one of the same kind."""
         frame = dataframe.into_frame(X)
         profiles = [self._profiles.get(name, _UNSEEN) for name in frame.columns]
-        mean, std, unit = np.array([(p.mean, p.std, p.unit) for p in profiles]).reshape(-1, 3).T
+        columns = [(p.mean, p.std, self._reach(p)) for p in profiles]
+        mean, std, reach = np.array(columns).reshape(-1, 3).T
         with np.errstate(over="ignore"):
-            reach = self._limit * unit
             clipped = dataframe.to_numpy(frame).clip(mean - reach, mean + reach)
             result = self._finish(clipped, mean, std)
         return dataframe.to_native_frame(result, columns=frame.columns, like=frame)
+
+    @abc.abstractmethod
+    def _reach(self, profile: Profile) -> float: ...
 
     @abc.abstractmethod
     def _finish(self, clipped: Floats, mean: Floats, std: Floats) -> Floats: ...
@@ -100,9 +107,12 @@ class CatoniClipper(_ProfiledTransformer):
         result = dict(numeric(x))
         for name, value in result.items():
             profile = profiles.get(name, _UNSEEN)
-            if abs(value - profile.mean) > limit * profile.unit:
-                result[name] = profile.clip(value, limit)
+            if abs(distance := value - profile.mean) > limit * profile.unit:
+                result[name] = profile.mean + math.copysign(limit * profile.unit, distance)
         return result
+
+    def _reach(self, profile: Profile) -> float:
+        return self._limit * profile.unit
 
     def _finish(self, clipped: Floats, mean: Floats, std: Floats) -> Floats:
         return clipped
@@ -132,7 +142,7 @@ class CatoniScaler(_ProfiledTransformer):
     >>> for i in range(1000):
     ...     scaler.learn_one({"price": 1e9 if i == 7 else 10.0 + i % 5})
     >>> [round(scaler.transform_one({"price": x})["price"], 1) for x in (10, 14, 1e9)]
-    [-1.4, 1.4, 4.6]
+    [-1.4, 1.4, 4.0]
     """
 
     def __init__(
@@ -157,12 +167,16 @@ class CatoniScaler(_ProfiledTransformer):
         for name, value in numeric(x).items():
             profile = profiles.get(name, _UNSEEN)
             distance = value - profile.mean
-            if abs(distance) > limit * profile.unit:
-                distance = math.copysign(limit * profile.unit, distance)
+            size = abs(distance) / limit
+            if size > profile.std or size > profile.unit:
+                distance = _clipped(distance, profile.reach(limit))
             if with_std:
                 distance = distance / profile.std if profile.std else 0.0
             result[name] = distance
         return result
+
+    def _reach(self, profile: Profile) -> float:
+        return profile.reach(self._limit)
 
     def _finish(self, clipped: Floats, mean: Floats, std: Floats) -> Floats:
         centred = clipped - mean
@@ -232,7 +246,11 @@ class TargetCatoniScaler(compose.TargetTransformRegressor, VersionedPickle):
 
     def _scale(self, y: float) -> float:
         profile = self._profile
-        return (profile.clip(y, self._limit) - profile.mean) / profile.std if profile.std else 0.0
+        distance = y - profile.mean
+        size = abs(distance) / self._limit
+        if size > profile.std or size > profile.unit:
+            distance = _clipped(distance, profile.reach(self._limit))
+        return distance / profile.std if profile.std else 0.0
 
     def _unscale(self, y: float) -> float:
         return y * self._profile.std + self._profile.mean

@@ -23,11 +23,27 @@ _FEW = 8
 # Values are taken in by batches, so the statistics may lag by one value in this many.
 _LAG = 128
 _MOST_PENDING = 2048
+# Values beyond the fence on one side are a change, once wild ones would make so long a run with at
+# most this probability. They are taken to be 1% of all, unless more is stated.
+_CHANCE = 1e-4
+# With each further value of a run, the spread may widen by this factor.
+_WIDENING = 8.0
+# The widening ends with the run this many units from the mean.
+_PLACE = 3.5
 _TINY, _HUGE = 1e-300, 1e307
+
+
+def _from_version_1(old: dict[str, Any]) -> dict[str, Any]:
+    arguments = {"window_size": old["_recent"].maxlen, "contamination": old["_contamination"]}
+    return old | arguments | {"usual_unit": old["unit"], "_farthest": old["_fence"]}
 
 
 class Profile(VersionedPickle):
     """A fit to all values so far, redone as they quadruple or surprise it, and stepped in between.
+
+    A run of values beyond the fence on one side widens `std` and `unit` until it lies well within
+    them, and only while it lasts. So a change of level passes, the farther the later, and a short
+    burst leaves nothing behind.
 
     Attributes
     ----------
@@ -37,27 +53,32 @@ class Profile(VersionedPickle):
         Catoni's root, with gross values set aside and ψ flat beyond the fence.
     std
         The standard deviation of the same values, each moved inside the fence.
-    unit
+    usual_unit
         The usual distance from the median among the values that differ from it. It is about `std`
         on continuous data, and about the size of the other values on mostly zero data. It errs on
         the high side while values are few, and is infinite while they give no idea of it.
+    unit
+        `usual_unit`, or more during a run.
     """
 
     _learnt = (
-        *("n", "mean", "std", "unit", "_variance", "_weight", "_fence", "_plateau"),
+        *("n", "mean", "std", "unit", "usual_unit", "_variance", "_weight", "_fence", "_plateau"),
         *("_patience", "_batch", "_fit_at", "_fresh", "_recent", "_buffer"),
+        *("_farthest", "_run", "_widened"),
     )
-    _migrations = (
-        lambda old: (
-            old | {"window_size": old["_recent"].maxlen, "contamination": old["_contamination"]}
-        ),
-    )
+    _migrations = (_from_version_1,)
 
     def __init__(self, window_size: int | None = None, contamination: float = 0.0) -> None:
         self.window_size, self.contamination = window_size, contamination
         self.n = 0
         self.mean = self.std = self._variance = self._patience = self._weight = 0.0
-        self.unit = math.inf
+        self.unit = self.usual_unit = math.inf
+        # The largest distance from the mean among the values inside the fence.
+        self._farthest = 0.0
+        # The distances of the latest values of a run, and the least spread that it calls for.
+        length = math.ceil(math.log(_CHANCE) / math.log(max(contamination, 0.01)) - 1e-9)
+        self._run: deque[float] = deque(maxlen=length)
+        self._widened = 0.0
         self._fence = _TINY
         self._plateau: float | None = None
         self._batch = self._fit_at = 1
@@ -68,17 +89,41 @@ class Profile(VersionedPickle):
 
     def add(self, x: float) -> None:
         """Take one finite float."""
+        if self._run or abs(x - self.mean) > self._farthest:
+            self._watch(x - self.mean)
         fresh = self._fresh
         fresh.append(x)
         if len(fresh) >= self._batch:
             self._step()
 
-    def clip(self, x: float, threshold: float) -> float:
-        """`x`, moved to within `threshold` units of the mean."""
-        reach = threshold * self.unit
-        if x > self.mean + reach:
-            return self.mean + reach
-        return self.mean - reach if x < self.mean - reach else x
+    def reach(self, threshold: float) -> float:
+        """How far from the mean a value may be before it is scaled.
+
+        Where most values are equal, `threshold` units are many times `std`, and would upset a
+        linear model. So the reach exceeds `threshold` times `std` only as ordinary values have.
+        """
+        if threshold == math.inf:
+            return threshold
+        seen = self._farthest * max(1.0, threshold / _FENCE)
+        return min(threshold * self.unit, max(threshold * self.std, seen) or math.inf)
+
+    def _watch(self, distance: float) -> None:
+        """Follow a value that is the farthest yet, or that comes during a run."""
+        run, widened = self._run, self._widened
+        inside = abs(distance) <= _FENCE * self.usual_unit
+        if inside or (run and (run[-1] > 0) != (distance > 0)):
+            run.clear()
+            widened = 0.0
+        if inside:
+            self._farthest = max(self._farthest, min(abs(distance), _HUGE))
+        else:
+            run.append(distance)
+            if len(run) == run.maxlen:
+                most = _WIDENING * max(widened, self.usual_unit)
+                widened = min(min(map(abs, run)) / _PLACE, most, _HUGE)
+        if widened != self._widened:
+            self._widened = widened
+            self._set(self.mean, self._variance, self._weight)
 
     def _step(self) -> None:
         fresh, self._fresh = self._fresh, []
@@ -111,7 +156,9 @@ class Profile(VersionedPickle):
 
     def _set(self, mean: float, variance: float, weight: float) -> None:
         self.mean, self._variance, self._weight = mean, variance, weight
-        self.std = self._fence * math.sqrt(variance)
+        self.std, self.unit = self._fence * math.sqrt(variance), self.usual_unit
+        if self._widened:
+            self.std, self.unit = max(self.std, self._widened), max(self.unit, self._widened)
 
     def _sample(self) -> tuple[list[float], list[float]]:
         """Ascending values, and how often each was seen."""
@@ -132,14 +179,14 @@ class Profile(VersionedPickle):
         if differing >= 2:
             suspects = spread.suspects(self.contamination * n)
             unit = spread.reach(suspects)[0] * math.sqrt(suspects / differing)
-            self.unit = max(unit, _TINY) * (1 + 10 / differing)
+            self.usual_unit = max(unit, _TINY) * (1 + 10 / differing)
             self._patience = suspects / 2
         else:
             # A lone departure from a constant cannot vouch for its own size.
-            self.unit = abs(median) or math.inf
+            self.usual_unit = abs(median) or math.inf
             self._patience = 0.0
         widest = max(values[-1] - median, median - values[0])
-        fence = _FENCE * (self.unit if self.unit < math.inf else widest)
+        fence = _FENCE * (self.usual_unit if self.usual_unit < math.inf else widest)
         self._fence = fence = min(max(fence, _TINY), _HUGE)
 
         gross = _GROSS * fence
@@ -152,6 +199,8 @@ class Profile(VersionedPickle):
                 for x, count in zip(values, counts, strict=True)
             ]
         )
+        inside = values[between(values, mean - fence, mean + fence)] or [mean]
+        self._farthest = max(mean - inside[0], inside[-1] - mean)
         self._set(mean, squares / sum(counts), sum(counts))
 
         self._plateau = median if differing < _FEW else None

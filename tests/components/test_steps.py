@@ -9,7 +9,7 @@ import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from river import anomaly, compose, linear_model, preprocessing
+from river import anomaly, compose, datasets, linear_model, preprocessing
 
 from streamcatoni import CatoniClipper, CatoniDetector, CatoniScaler, TargetCatoniScaler
 
@@ -102,6 +102,39 @@ def test_a_window_follows_a_shift():
     values = [*normal(3000), *(normal(400) + 1e6)]
     scaler = trained(CatoniScaler(window_size=200), values)
     assert answer(scaler, 1e6 + 105) == pytest.approx(1, abs=0.25)
+
+
+@pytest.mark.parametrize("level", [25.0, 5000.0])
+def test_a_run_on_one_side_is_followed_and_leaves_nothing_behind(level):
+    values = [*normal(3000), *(normal(8, seed=1) - 100 + level)]
+    scaler, clipper, detector = (trained(step(), values) for step in STEPS)
+    assert answer(clipper, level) == level
+    assert abs(answer(scaler, level)) < 4 < answer(detector, level)
+    for step in (scaler, clipper):
+        trained(step, [100.0])
+    assert answer(clipper, level) == pytest.approx(100, abs=25)
+    assert answer(scaler, 105) == pytest.approx(1, abs=0.1)
+
+
+@pytest.mark.parametrize(("tail", "most"), [([1e9], 125), ([1e9, -1e9] * 5, 125), ([1e9] * 2, 300)])
+def test_a_few_far_values_are_no_change(tail, most):
+    assert answer(trained(CatoniClipper(), [*normal(3000), *tail]), 1e9) < most
+
+
+def test_the_pipeline_predicts_the_low_flow():
+    flows = [y for _, y in datasets.WaterFlow()]
+    model = CatoniScaler() | TargetCatoniScaler(linear_model.LinearRegression())
+    low = []
+    for before, last, y in zip(flows, flows[1:], flows[2:], strict=False):
+        if y < 30:
+            low.append(model.predict_one({"before": before, "last": last}))
+        model.learn_one({"before": before, "last": last}, y)
+    assert len(low) > 25 and np.median(low) < 40
+
+
+def test_a_forged_flag_reaches_the_model_no_larger_than_a_true_one():
+    scaler = trained(CatoniScaler(), np.arange(500) % 20 == 0)
+    assert answer(scaler, 100.0) == pytest.approx(answer(scaler, 1.0), rel=0.05)
 
 
 @given(
