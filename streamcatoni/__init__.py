@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from streamcatoni.components.aecat import AECat as AECat
     from streamcatoni.components.anomaly import CatoniDetector as CatoniDetector
+    from streamcatoni.components.fading import EWCatoniMean as EWCatoniMean
     from streamcatoni.components.loss import CatoniLoss as CatoniLoss
     from streamcatoni.components.metrics import CatoniMAE as CatoniMAE
     from streamcatoni.components.metrics import CatoniMetric as CatoniMetric
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from streamcatoni.components.preprocessing import TargetCatoniScaler as TargetCatoniScaler
     from streamcatoni.components.racing import RacingRegressor as RacingRegressor
     from streamcatoni.components.rolling import RollingCatoniMean as RollingCatoniMean
+    from streamcatoni.components.ucb import CatoniUCB as CatoniUCB
     from streamcatoni.estimators.audit import AuditedRate as AuditedRate
     from streamcatoni.estimators.batch import catoni_mean as catoni_mean
     from streamcatoni.estimators.mean import CatoniMean as CatoniMean

@@ -16,9 +16,9 @@ _HIGHEST = 1e100
 class CatoniDetector(base.AnomalyDetector, VersionedPickle):
     """Scores a row by its farthest feature, in robust deviations from that feature's robust mean.
 
-    A score above 4 is rare in clean data, and stays high in a burst. Features are judged one by one;
-    those that are missing, NaN or new add nothing. A mostly zero feature is measured by the size
-    of its other values.
+    A score above 4 is rare in clean data, and stays high in a burst. Features are judged one by
+    one; those that are missing, NaN or new add nothing. A mostly zero feature is measured by the
+    size of its other values.
 
     Parameters
     ----------

@@ -2,7 +2,7 @@
 
 import abc
 import reprlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, ClassVar, cast
 
 from river import stats, utils
@@ -11,6 +11,8 @@ from river.bandit.base import ArmID, Policy
 from streamcatoni.checks import listing, number
 from streamcatoni.estimators.pickling import VersionedPickle
 from streamcatoni.experiment.settings import checked_arms
+
+Values = Mapping[str, float | None] | None
 
 
 class FixedArmsPolicy(Policy, VersionedPickle):
@@ -27,6 +29,8 @@ class FixedArmsPolicy(Policy, VersionedPickle):
     """
 
     _learnt: ClassVar[tuple[str, ...]] = ("_arms", "_rewards", "_counts", "_n")
+
+    _takes_values = False
 
     def __init__(self, arms: Iterable[ArmID] | None = None) -> None:
         super().__init__()
@@ -49,7 +53,7 @@ class FixedArmsPolicy(Policy, VersionedPickle):
         """Choose among known arms. `arm_ids is self._arms` whenever all are on offer."""
 
     @abc.abstractmethod
-    def _learn(self, arm: ArmID, reward: float) -> None:
+    def _learn(self, arm: ArmID, reward: float, values: Values) -> None:
         """Take a finite reward of a known arm, before `_counts` and `_n` include it."""
 
     def _estimate(self, arm: ArmID) -> float:
@@ -70,7 +74,7 @@ class FixedArmsPolicy(Policy, VersionedPickle):
             self._read_offer(arm_ids)
         return self._pull(self._offered)
 
-    def update(self, arm_id: ArmID, reward: float) -> None:
+    def update(self, arm_id: ArmID, reward: float, values: Values = None) -> None:
         """Record a reward. An unknown arm or a reward that is not finite changes nothing.
 
         Parameters
@@ -79,6 +83,8 @@ class FixedArmsPolicy(Policy, VersionedPickle):
             The arm that was played.
         reward
             What it paid.
+        values
+            For `AECat`, its metrics and covariates, as in `Experiment.observe`.
         """
         try:
             arm = self._known[arm_id]
@@ -87,7 +93,9 @@ class FixedArmsPolicy(Policy, VersionedPickle):
         # x - x is 0 for finite floats only.
         if type(reward) is not float or reward - reward:
             reward = number("reward", reward)
-        self._learn(arm, reward)
+        if values is not None and not (self._takes_values and isinstance(values, Mapping)):
+            raise TypeError(f"{type(self).__name__} takes one reward, and got {values!r} too")
+        self._learn(arm, reward, values)
         self._rewards[arm].update(reward)  # type: ignore[union-attr, call-arg, arg-type]
         self._counts[arm] += 1
         self._n += 1

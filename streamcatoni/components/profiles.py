@@ -33,6 +33,15 @@ _PLACE = 3.5
 _TINY, _HUGE = 1e-300, 1e307
 
 
+def usual_distance(spread: Spread, suspects: float, median: float) -> float:
+    """The unit of a `Profile`, which this many of the farthest values cannot set."""
+    if spread.count < 2:
+        # A lone departure from a constant cannot vouch for its own size.
+        return abs(median) or math.inf
+    unit = spread.reach(suspects)[0] * math.sqrt(suspects / spread.count)
+    return max(unit, _TINY) * (1 + 10 / spread.count)
+
+
 def _from_version_1(old: dict[str, Any]) -> dict[str, Any]:
     arguments = {"window_size": old["_recent"].maxlen, "contamination": old["_contamination"]}
     return old | arguments | {"usual_unit": old["unit"], "_farthest": old["_fence"]}
@@ -176,15 +185,9 @@ class Profile(VersionedPickle):
         median = midpoint(left, right)
         spread = Spread(values, counts, median)
         differing = spread.count
-        if differing >= 2:
-            suspects = spread.suspects(self.contamination * n)
-            unit = spread.reach(suspects)[0] * math.sqrt(suspects / differing)
-            self.usual_unit = max(unit, _TINY) * (1 + 10 / differing)
-            self._patience = suspects / 2
-        else:
-            # A lone departure from a constant cannot vouch for its own size.
-            self.usual_unit = abs(median) or math.inf
-            self._patience = 0.0
+        suspects = spread.suspects(self.contamination * n)
+        self.usual_unit = usual_distance(spread, suspects, median)
+        self._patience = suspects / 2 if differing >= 2 else 0.0
         widest = max(values[-1] - median, median - values[0])
         fence = _FENCE * (self.usual_unit if self.usual_unit < math.inf else widest)
         self._fence = fence = min(max(fence, _TINY), _HUGE)

@@ -1,6 +1,5 @@
 """Model selection as an experiment whose rewards are losses."""
 
-import dataclasses
 from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Any
 
@@ -9,6 +8,7 @@ from river.model_selection.base import ModelSelectionRegressor
 
 from streamcatoni.checks import integer, number
 from streamcatoni.components.metrics import WORST, CatoniMAE, capped_loss
+from streamcatoni.components.profiles import Profile
 from streamcatoni.estimators.assumptions import DEFAULTS, Pair, Std
 from streamcatoni.estimators.mean import CatoniMean
 from streamcatoni.estimators.pickling import VersionedPickle
@@ -17,9 +17,12 @@ from streamcatoni.experiment.experiment import Experiment
 from streamcatoni.experiment.findings import Finding
 from streamcatoni.experiment.verdict import Verdict
 
-NOT_CERTIFIED = (
+# In units from the mean of the rows' least losses.
+_WILD = 40.0
+_NOT_CERTIFIED = Finding(
+    "learning_models",
     "The models' losses depend on each other and drift as the models learn, so a race is never "
-    "certified."
+    "certified.",
 )
 
 
@@ -65,7 +68,7 @@ class RacingRegressor(ModelSelectionRegressor, VersionedPickle):
     (1, False, CatoniLoss({'scale': 1.0}))
     """
 
-    _learnt = ("_experiment", "_n", "_losses")
+    _learnt = ("_experiment", "_n", "_losses", "_least_losses")
     _migrations = (lambda old: old | {"models": old["data"]},)
 
     def __init__(
@@ -100,8 +103,11 @@ class RacingRegressor(ModelSelectionRegressor, VersionedPickle):
             delta=delta,
             margin=margin,
             minimize=True,
+            min_samples=0,
         )
+        self._experiment.report([_NOT_CERTIFIED])
         self._n = 0
+        self._least_losses = Profile(contamination=self._experiment.settings.contamination)
         # The survivors' mean losses, which pick the model to predict with.
         self._losses = self._fresh_losses()
 
@@ -124,9 +130,7 @@ class RacingRegressor(ModelSelectionRegressor, VersionedPickle):
     @property
     def verdict(self) -> Verdict:
         """The race so far, with each model under its position in `models`."""
-        verdict = self._experiment.verdict
-        findings = (Finding("uncoded", NOT_CERTIFIED), *verdict.findings)
-        return dataclasses.replace(verdict, certified=False, findings=findings)
+        return self._experiment.verdict
 
     def learn_one(self, x: dict[Any, Any], y: float, **kwargs: Any) -> None:
         """Score, then train, the surviving models on a row and its finite target."""
@@ -143,16 +147,25 @@ class RacingRegressor(ModelSelectionRegressor, VersionedPickle):
         if self._n == self.burn_in:
             self._losses = self._fresh_losses()
         self._n += 1
+        # A row that even the best model misses wildly has a wild target, and tells no model apart.
+        least, usual = min(losses.values()), self._least_losses
+        counts = self._n > self.burn_in and least <= usual.mean + _WILD * usual.unit
+        usual.add(least)
         events: list[Event] = []
         for index, loss in losses.items():
             self._losses[index].update(loss)
-            if self._n > self.burn_in:
+            if counts:
                 events += self._experiment.observe(index, loss)
         for event in events:
             if isinstance(event, Eliminated):
                 self._keep(self._experiment.active)
             elif isinstance(event, Finished) and event.best is not None:
                 self._keep([event.best])
+
+    def _restore(self, learnt: dict[str, Any]) -> None:
+        super()._restore(learnt)
+        self._experiment.reconfigure(min_samples=0)
+        self._experiment.report([_NOT_CERTIFIED])
 
     def _fresh_losses(self) -> dict[int, CatoniMean]:
         settings: dict[str, Any] = {"bounds": self.bounds, "contamination": self.contamination}

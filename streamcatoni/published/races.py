@@ -17,7 +17,7 @@ from typing import Any
 from river.bandit.base import ArmID
 
 from streamcatoni.checks import integer, number
-from streamcatoni.components.policy_base import FixedArmsPolicy
+from streamcatoni.components.policy_base import FixedArmsPolicy, Values
 from streamcatoni.estimators.assumptions import DEFAULTS, Assumptions
 from streamcatoni.published.layer import Layer
 
@@ -99,7 +99,7 @@ class _Race(FixedArmsPolicy):
                 return arm
         return self._best_arm(arm_ids)
 
-    def _learn(self, arm: ArmID, reward: float) -> None:
+    def _learn(self, arm: ArmID, reward: float, values: Values) -> None:
         # The newest pull is matched first, so pulls that never get a reward shift nothing. A reward
         # with no pull, as from a log, gets a layer by the same odds.
         waiting = self._waiting[arm]

@@ -44,11 +44,107 @@ def test_keeps_playing_the_winner():
     history = play(policy, 3000)
     assert (policy.verdict.status, policy.verdict.best) == ("winner", "b")
     assert {arm for arm, _ in history[-1000:]} == {"b"}
+    assert (policy.ranking[0], policy.tests) == ("b", 1)
+
+
+KINDS = [OPTIONS, {"contamination": 0.01}, {"contamination": 0.01, "bounds": (-5, 6)}]
+
+
+@pytest.mark.parametrize("options", KINDS)
+@pytest.mark.parametrize("minimize", [False, True])
+def test_a_winner_that_collapses_after_a_long_run_is_replaced(options, minimize):
+    def signed(means):
+        return {arm: -mean if minimize else mean for arm, mean in means.items()}
+
+    policy = AECat(**options, minimize=minimize)
+    play(policy, 40_000, signed(MEANS))
+    assert (policy.verdict.best, policy.tests) == ("b", 1)
+    pulls = [arm for arm, _ in play(policy, 6000, signed(MEANS | {"b": -1.0}), seed=1)]
+    assert set(pulls[:150]) == set(MEANS) and set(pulls[-1000:]) == {"c"}
+    verdict = policy.verdict
+    assert (verdict.best, verdict.certified, policy.tests, verdict.delta) == ("c", True, 2, 0.025)
+    assert "tested_again" in [finding.code for finding in verdict.findings]
+
+
+def test_a_winner_that_falls_but_stays_ahead_or_meets_allowed_forgeries_is_kept():
+    policy = AECat(**OPTIONS)
+    play(policy, 3000, {"a": 0.0, "b": 3.0, "c": 0.5})
+    rng = random.Random(0)
+    for _ in range(20_000):
+        policy.update(policy.pull(), -1e9 if rng.random() < 0.008 else rng.gauss(2.9, 1))
+    assert (policy.verdict.best, policy.tests) == ("b", 1)
+
+
+def test_later_tests_share_one_delta():
+    policy, deltas = AECat(std=1.0, contamination=0.0), []
+    for turn in range(5):
+        play(policy, 1500, {0: 3.0 * (turn % 2), 1: 3.0 - 3 * (turn % 2)}, seed=turn)
+        assert (policy.verdict.best, policy.tests) == (1 - turn % 2, turn + 1)
+        deltas.append(policy.verdict.delta)
+    assert deltas == pytest.approx([0.05, 0.05 / 2, 0.05 / 6, 0.05 / 12, 0.05 / 20])
+
+
+@pytest.mark.parametrize("options", KINDS[:2])
+def test_a_verdict_that_later_rewards_overtake_is_not_acted_on(options):
+    policy = AECat(**options)
+    play(policy, 8000)
+    rng = random.Random(0)
     for _ in range(3000):
-        policy.update("b", -5.0)
-        policy.update("a", 5.0)
-    assert {policy.pull(list(MEANS)) for _ in range(10)} == {"b"}
-    assert policy.ranking[0] == "b"
+        for arm, mean in (MEANS | {"c": 4.0}).items():
+            policy.update(arm, rng.gauss(mean, 1))
+    assert (policy.tests, policy.pull()) == (2, "c")
+
+
+def test_a_flooded_arm_is_not_made_the_winner():
+    policy, rng = AECat(list(MEANS), **OPTIONS), random.Random(0)
+    for _ in range(6000):
+        arm = policy.pull()
+        policy.update(arm, 1e6 if arm == "a" and rng.random() < 0.4 else rng.gauss(MEANS[arm], 1))
+    assert policy.verdict.status == "contradicted"
+    assert {"a", "b"} <= {policy.pull() for _ in range(100)}
+
+
+@pytest.mark.parametrize("options", [{"bounds": (-2, 2)}, {"std": 1.1}, {"min_samples": 50}])
+def test_traffic_that_alternates_makes_no_winner(options):
+    for seed in range(10):
+        policy, rng = AECat(["a", "b"], seed=seed, contamination=0, **options), random.Random(seed)
+        for step in range(400):
+            policy.update(policy.pull(), (-1) ** step + rng.gauss(0, 0.1))
+        assert policy.verdict.best is None
+
+
+def test_weights_set_the_shares_of_the_pulls():
+    policy = AECat(contamination=0.0, weights={"a": 8, "b": 1, "c": 1})
+    history = play(policy, 3000, dict.fromkeys("abc", 0.0))
+    assert sum(arm == "a" for arm, _ in history) == pytest.approx(2400, abs=70)
+    assert not policy.verdict.findings
+    assert sum(policy.pull(["a", "b"]) == "a" for _ in range(900)) == pytest.approx(800, abs=30)
+
+
+def test_arms_that_are_seldom_offered_void_nothing():
+    policy, rng = AECat(list(MEANS), contamination=0.0), random.Random(0)
+    for _ in range(8000):
+        arm = policy.pull(list(MEANS) if rng.random() < 0.9 else ["a", "c"])
+        policy.update(arm, rng.gauss(MEANS[arm], 1))
+    assert (policy.verdict.best, policy.verdict.certified, policy.tests) == ("b", True, 1)
+
+
+def test_a_guardrail_takes_its_values_with_the_reward():
+    refunds = {"refund": {"bounds": (0, 1), "minimize": True, "tolerance": 0.1}}
+    policy = AECat(list(MEANS), contamination=0.0, control="a", metrics=refunds)
+    rng = random.Random(0)
+    for _ in range(6000):
+        arm = policy.pull()
+        policy.update(arm, rng.gauss(MEANS[arm], 1), {"refund": arm == "b" or rng.random() < 0.1})
+    assert policy.verdict.best == policy.pull() == "c"
+    assert policy.clone().metrics == policy.metrics
+
+
+def test_it_follows_an_experiment_that_is_ended_from_outside():
+    policy = AECat(**OPTIONS, control="c")
+    play(policy, 30, dict.fromkeys("abc", 0.0))
+    policy.experiment.conclude()
+    assert {policy.pull() for _ in range(5)} == {"c"}
 
 
 def test_an_eliminated_arm_is_never_pulled_again():
@@ -62,7 +158,7 @@ def test_an_eliminated_arm_is_never_pulled_again():
 
 
 def test_agrees_with_an_experiment_and_with_rivers_books():
-    policy, experiment = AECat(**OPTIONS), Experiment(list(MEANS), **OPTIONS)
+    policy, experiment = AECat(**OPTIONS), Experiment(list(MEANS), **OPTIONS, weights="any")
     history = play(policy, 2000)
     for arm, reward in history:
         experiment.observe(arm, reward)
@@ -121,7 +217,7 @@ def test_bad_input_changes_nothing(call, error, message):
 
 def test_bad_settings_are_refused_before_the_arms_are_known():
     with pytest.raises(ValueError, match="std"):
-        AECat(contamination=0.01)
+        AECat(contamination=0.01, rule="paper")
     with pytest.raises(ValueError, match="delta"):
         AECat(**OPTIONS, delta=1)
     with pytest.raises(TypeError, match="contamination"):

@@ -42,7 +42,7 @@ def test_never_certified(options):
     assert not raced([3.0, 0.0], n=10, **options).verdict.certified
     verdict = raced([3.0, 0.0], **options).verdict
     assert (verdict.best, verdict.certified) == (1, False)
-    assert "never certified" in verdict.warnings[0]
+    assert "never certified" in " ".join(verdict.warnings)
 
 
 def test_equal_models_both_stay_unless_there_is_a_margin():
@@ -73,7 +73,7 @@ def test_picks_a_learning_rate_on_real_data():
     for x, y in datasets.TrumpApproval():
         race.learn_one(x, y)
     assert race.best_model is race.models[2]
-    assert race.active_models == [race.best_model]
+    assert race.models[0] not in race.active_models
 
 
 def test_bad_input():
