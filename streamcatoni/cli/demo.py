@@ -35,7 +35,8 @@ def command(
     """Watch an A/B test find the best of three checkouts, while fraud flatters the worst.
 
     It starts a broker on loopback, the runner, and simulated shoppers who follow the state that
-    the runner publishes. It takes about 12 seconds, and leaves nothing behind.
+    the runner publishes. Spending has a daily cycle, and the new checkouts are ramped up. It takes
+    under 10 seconds, and leaves nothing behind.
     """
     from streamcatoni.checks import number
     from streamcatoni.cli.local_service import run_to_end
@@ -61,10 +62,13 @@ async def _demo(
         service = await stack.enter_async_context(start_service(shop.EXPERIMENT))
         means = {arm: law.mean for arm, law in shop.REVENUE.items()}
         _say(
-            "Three checkouts have lognormal revenue. The test is not told their means:\n"
+            "Three checkouts have lognormal revenue, with these means:\n"
             f"  {', '.join(f'{arm} {mean:g}' for arm, mean in means.items())}\n"
             f"A fraudster forges {shop.FRAUD_RATE:.0%} of the orders on {shop.FORGED_ARM}, at "
             f"{shop.FORGED_VALUE:,} each.\n"
+            f"Spending swings by {shop.SWING:.0%} with the time of day.\n"
+            f"The new checkouts are ramped up from {shop.FIRST_SHARE:.0%} of the shoppers.\n"
+            f"The test is told only that {shop.FRAUD_RATE:.0%} of the orders may be forged.\n"
             f"Every order goes over MQTT, through {service.runner.config.broker.url}."
         )
         if port is not None:

@@ -3,12 +3,14 @@ import os
 import re
 import signal
 import socket
-from itertools import accumulate, takewhile
 from urllib.request import ProxyHandler, build_opener
 
+import numpy as np
 import pytest
+from msgspec.structs import replace
 
 from streamcatoni.cli import shop
+from streamcatoni.runner.config import ExperimentConfig
 
 EXTRAS = ("aiohttp", "dask", "duckdb", "matplotlib", "plotly", "prometheus_client", "pyarrow")
 FAST = ("--speed", 1000)
@@ -42,24 +44,29 @@ def test_shoppers_follow_the_state_and_a_seed_repeats(invoke, tmp_path):
     assert first == again
     assert (first["best"], first["plain_mean_pick"]) == ("wallet", "coupons")
     assert first["accepted"] == first["samples"]
-    worst = first["arms"]["coupons"]
-    assert worst["n"] == pytest.approx(worst["eliminated_at"] / 3, rel=0.15)
-    assert worst["eliminated_at"] < 0.7 * first["samples"]
-    for arm, mean in first["true_means"].items():
-        assert first["arms"][arm]["lower"] < mean < first["arms"][arm]["upper"]
+    # No shopper goes to an arm once it is out, and the ramp has favoured the control.
+    out = [arm for arm in first["arms"].values() if not arm["active"]]
+    assert all(arm["n"] < 0.6 * arm["eliminated_at"] for arm in out)
+    assert first["arms"]["classic"]["n"] > 0.4 * first["arms"]["classic"]["eliminated_at"]
+    assert first["capped"][1] < shop.FORGED_VALUE
     assert "Intervals over time" in plot.read_text()
 
 
-def test_the_assumptions_are_true_of_the_arms():
-    assert [(law.mean, law.log_sd) for law in shop.REVENUE.values()] == [(10, 1), (12, 1), (15, 1)]
-    assert shop.REVENUE[shop.FORGED_ARM].mean == 10
-    assert all(law.std <= shop.EXPERIMENT.std for law in shop.REVENUE.values())
-    assert shop.EXPERIMENT.contamination >= shop.FRAUD_RATE
+def test_nothing_is_stated_but_the_contamination_and_the_control():
+    plain = ExperimentConfig(name="checkout", arms=tuple(shop.REVENUE), contamination=0.01)
+    assert replace(shop.EXPERIMENT, control=None) == plain
 
 
-def test_even_the_sample_limit_is_scheduled_within_twenty_seconds():
-    totals = takewhile(lambda n: n < shop.EXPERIMENT.max_samples, accumulate(shop.crowds()))
-    assert len(list(totals)) * shop.TICK_SECONDS < 20
+def test_spending_follows_the_day_while_the_new_checkouts_ramp_up():
+    day, rng = shop.SHOPPERS_A_DAY, np.random.default_rng(0)
+    spent = shop.orders(range(20 * day), ["wallet"] * 20 * day, rng).reshape(20, 2, -1)
+    morning, night = spent.mean(axis=(0, 2))
+    assert morning > 17 and night < 13
+    assert [shop.ramp(n) for n in (0, shop.RAMP_SHOPPERS, 10**6)] == [0.1, 1, 1]
+
+
+def test_the_shop_closes_within_fifteen_seconds():
+    assert len(list(shop.crowds())) * shop.TICK_SECONDS < 15
 
 
 def test_the_page_stays_up_after_the_verdict(launch, scratch):
