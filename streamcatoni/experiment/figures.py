@@ -36,13 +36,20 @@ def _escaped(found: re.Match[str]) -> str:
 
 def figure(value: float, width: float, sign: str = "") -> str:
     """A number with the digits that an interval of this width leaves meaningful."""
-    if not 1e-9 < width < math.inf or not abs(value) < 1e15:
+    if math.isinf(width):
+        return short(value, sign)
+    if not width > 1e-9 or not abs(value) < 1e15:
         return f"{value:{sign}z.6g}"
     decimals = 2 - math.floor(math.log10(width))
     # An estimate far below the width of its interval would otherwise read as 0.
     if 1e-9 < abs(value) < 100 and width > 100:
         decimals = 1
     return f"{value:{sign}z.{max(0, decimals)}f}"
+
+
+def short(value: float, sign: str = "") -> str:
+    """A number of unknown precision, to four digits or to the unit."""
+    return f"{value:{sign}z,.0f}" if 1e3 <= abs(value) < 1e15 else f"{value:{sign}z.4g}"
 
 
 def percent(share: float) -> str:

@@ -35,9 +35,16 @@ class MetricLine(NamedTuple):
 def decision(verdict: Results) -> str:
     """The status, with the arm if one is named."""
     status = verdict.status.replace("_", " ").capitalize()
+    if only_safe(verdict):
+        status = "Safe" if verdict.certified else "Looks safe"
     if any(finding.code == "overtaken" for finding in verdict.findings):
         status = "Overtaken"
     return status if verdict.best is None else f"{status}: {printable(verdict.best)}"
+
+
+def only_safe(verdict: Results) -> bool:
+    """Whether the reward is itself a guardrail, so that the named variant is safe and not best."""
+    return "reward" in verdict.metrics and verdict.best not in (None, verdict.control)
 
 
 def certificate(verdict: Results) -> str:
@@ -68,7 +75,7 @@ def state(verdict: Results, name: Arm) -> str:
     if arm.contradicted:
         return "contradicted"
     if name == verdict.best:
-        return "best" if verdict.certified else "in doubt"
+        return "in doubt" if not verdict.certified else "safe" if only_safe(verdict) else "best"
     if arm.eliminated_for is not None:
         return f"harms {printable(arm.eliminated_for)}"
     return "active" if arm.active else "eliminated"
@@ -77,6 +84,7 @@ def state(verdict: Results, name: Arm) -> str:
 def arm_table(verdict: Results) -> list[dict[str, str]]:
     """A row for each arm, by column. A column that would say nothing is left out."""
     forged = any(arm.contamination_lower for arm in verdict.arms.values())
+    clipped = any(arm.beyond_cap for arm in verdict.arms.values())
     rows = []
     for name, arm in verdict.arms.items():
         width, rate = arm.upper - arm.lower, verdict.rate
@@ -88,7 +96,7 @@ def arm_table(verdict: Results) -> list[dict[str, str]]:
         if forged:
             share = arm.contamination_lower
             cells["forged"] = f"at least {percent(share)}" if share else "-"
-        if verdict.capped is not None:
+        if clipped:
             cells["beyond cap"] = percent(arm.beyond_cap)
         cells = cells if arm.n else dict.fromkeys(cells, "-")
         rows.append(
@@ -124,7 +132,9 @@ def _lines(
         metric = arm if isinstance(arm, MetricSummary) else None
         rate, minimize = (metric or verdict).rate, (metric or verdict).minimize
         gap = arm.difference if arm.n and control and control.n else None
-        reading, tone = _direction(gap, minimize, verdict) if gap else ("-", "")
+        side = (gap.lower > 0) - (gap.upper < 0) if gap else 0
+        better = (-side if minimize else side) or (0 if metric else _decided(verdict, name))
+        reading, tone = _direction(better, verdict) if gap else ("-", "")
         limit = None
         if metric and metric.tolerance is not None:
             reading, tone = _guardrail(metric, metric.tolerance, verdict)
@@ -137,10 +147,17 @@ def _lines(
         yield MetricLine(label, name, value, base, *changes, reading, tone, gap, rate, limit)
 
 
-def _direction(gap: Difference, minimize: bool, verdict: Results) -> tuple[str, Tone]:
-    if gap.lower <= 0 <= gap.upper:
+def _decided(verdict: Results, arm: Arm) -> int:
+    """1 if the verdict proves the arm's reward better than the control's, -1 if worse, else 0."""
+    if verdict.status != "winner" or not verdict.proved or verdict.arms[arm].eliminated_for:
+        return 0
+    return (verdict.best == arm) - (verdict.best == verdict.control)
+
+
+def _direction(better: int, verdict: Results) -> tuple[str, Tone]:
+    if not better:
         return "no clear difference", ""
-    word = "better" if (gap.upper < 0) == minimize else "worse"
+    word = "better" if better > 0 else "worse"
     if not verdict.certified:
         return f"looks {word}, not certified", ""
     if verdict.status == "running":
@@ -185,8 +202,10 @@ def segment_line(segment: Results) -> MetricLine:
 def notes(verdict: Results) -> list[str]:
     """Sentences that the figures need: the cap, misleading plain means, and metrics' details."""
     sentences = []
-    if verdict.capped is not None and any(arm.beyond_cap for arm in verdict.arms.values()):
+    clipped = any(arm.beyond_cap for arm in verdict.arms.values())
+    if verdict.capped and clipped and "capped" not in verdict.reason:
         sentences.append(f"Rewards were {_capped(verdict.capped)}, so these are capped means.")
+    sentences += _difference_notes(verdict)
     sentences += _plain_mean_notes(verdict)
     allowed = verdict.contamination or math.inf
     lucky = [
@@ -198,7 +217,7 @@ def notes(verdict: Results) -> list[str]:
             "than chance explains at that rate."
         )
     for name, arms in verdict.metrics.items():
-        sentences += [f"{name}: {note}." for note in _metric_notes(arms)]
+        sentences += [f"{name}: {note}." for note in _metric_notes(name, arms)]
     return [printable(sentence) for sentence in sentences]
 
 
@@ -206,6 +225,24 @@ def misleads(arm: ArmSummary) -> bool:
     """Whether forged or extreme values have moved the plain mean out of the interval."""
     outside = not arm.lower <= arm.raw_mean <= arm.upper
     return bool(arm.n and outside and (arm.contamination_lower or arm.beyond_cap))
+
+
+def _difference_notes(verdict: Results) -> Iterator[str]:
+    gaps = {name: arm.difference for name, arm in verdict.arms.items() if arm.difference}
+    if any(_decided(verdict, name) and gap.lower <= 0 <= gap.upper for name, gap in gaps.items()):
+        yield (
+            "A difference's interval may still reach 0, as it is a little wider than the test that "
+            "proved the winner."
+        )
+    if verdict.control is not None and any(
+        abs(verdict.arms[name].estimate - verdict.arms[verdict.control].estimate - gap.estimate)
+        > (gap.upper - gap.lower) / 50
+        for name, gap in gaps.items()
+    ):
+        yield (
+            "A difference is estimated on its own, from rewards that arrived together where it "
+            "can be, so it need not be one value less the other."
+        )
 
 
 def _plain_mean_notes(verdict: Results) -> Iterator[str]:
@@ -218,15 +255,12 @@ def _plain_mean_notes(verdict: Results) -> Iterator[str]:
     return (f"{words} the plain mean of {listing(arms)}." for words, arms in moved.items())
 
 
-def _metric_notes(arms: Mapping[Arm, MetricSummary]) -> Iterator[str]:
+def _metric_notes(metric: str, arms: Mapping[Arm, MetricSummary]) -> Iterator[str]:
     for name, arm in arms.items():
         if arm.n and arm.quantiles:
-            values = ", ".join(
-                f"{label} {x:,.4g}" if abs(x) < 1e3 else f"{label} {x:,.0f}"
-                for label, x in arm.quantiles.items()
-            )
+            values = ", ".join(f"{label} {figures.short(x)}" for label, x in arm.quantiles.items())
             yield f"{name!r} has {values}"
-    capped = next(iter(arms.values())).capped
+    capped = None if metric == "reward" else next(iter(arms.values())).capped
     if capped and (beyond := {n: a.beyond_cap for n, a in arms.items() if a.beyond_cap}):
         shares = ", ".join(f"{percent(share)} of {name!r}" for name, share in beyond.items())
         yield f"{_capped(capped)}, with {shares} beyond"
@@ -235,4 +269,4 @@ def _metric_notes(arms: Mapping[Arm, MetricSummary]) -> Iterator[str]:
 
 
 def _capped(ends: tuple[float, float]) -> str:
-    return f"capped to {figures.interval(*ends)}"
+    return f"capped to the range {figures.short(ends[0])} to {figures.short(ends[1])}"

@@ -104,10 +104,9 @@ def _pace(per_second: float) -> str:
 
 def _needed(snapshot: Snapshot, seconds: float | None) -> str:
     verdict = snapshot.verdict
-    if any(finding.voids and finding.holds for finding in verdict.findings):
-        return "More samples decide nothing while the warning stands"
     if verdict.remaining is None:
-        return "No forecast yet"
+        held = any(finding.voids and finding.holds for finding in verdict.findings)
+        return "No forecast while the warning stands" if held else "No forecast yet"
     text = f"About {roughly(verdict.remaining)} samples"
     if snapshot.max_samples and verdict.samples + verdict.remaining > snapshot.max_samples:
         return f"{text}, more than max_samples leaves"

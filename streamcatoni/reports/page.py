@@ -59,14 +59,14 @@ def standing(verdict: Verdict, snapshot: Snapshot | None = None) -> Standing:
     if voided and verdict.best is not None:
         return Standing("trouble", "bad", "in doubt", f"The choice of {best} is in doubt")
     if voided:
-        return Standing("trouble", "bad", "held", "A warning holds back the decision")
+        return Standing("trouble", "bad", "in doubt", "Undecided, and the data are in doubt")
     if verdict.status == "inconclusive":
         return Standing("decided", "doubt", "inconclusive", "No arm is proved the best")
     if verdict.best is not None:
         badge = verdict.status.replace("_", " ")
         if not verdict.certified:
             return Standing("decided", "doubt", badge, f"{best} looks best, without proof")
-        if "reward" in verdict.metrics and verdict.best != verdict.control:
+        if readout.only_safe(verdict):
             return Standing("decided", "good", "safe", f"{best} is within every tolerance")
         claim = "the best arm" if verdict.status == "winner" else "within the margin of the best"
         return Standing("decided", "good", badge, f"{best} is {claim}")
@@ -110,7 +110,8 @@ class Card:
         verdict, snapshot = self.verdict, self.snapshot
         arms = scene.shown(verdict, MOST_ROWS)
         notes = readout.notes(verdict)
-        if scene.plain_pick(verdict) != verdict.leader:
+        warned = any(finding.code == "plain_means_disagree" for finding in verdict.findings)
+        if scene.plain_pick(verdict) != verdict.leader and not warned:
             notes += filter(None, [scene.plain_pick_note(verdict)])
         return TEMPLATES.get_template("card.html").render(
             card=self,

@@ -134,7 +134,7 @@ def limits(values: Iterable[float], pad: float) -> Limits:
     """
     finite = [max(-1e300, min(x, 1e300)) for x in values if math.isfinite(x)] or [0.0]
     low, high = min(finite), max(finite)
-    room = pad * (high - low or abs(high) or 1.0)
+    room = max(pad * (high - low or abs(high) or 1.0), 1e-300)
     return low - room, high + room
 
 

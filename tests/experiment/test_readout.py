@@ -4,12 +4,14 @@ import math
 import unicodedata
 from dataclasses import replace
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from rich.cells import cell_len
 
 from streamcatoni.experiment import figures, readout
+from streamcatoni.experiment.experiment import Experiment
 from streamcatoni.experiment.results import Difference
 from tests.reports import examples
 from tests.reports.examples import CODER, PERSIAN, arm, gap, guardrail, running, winner
@@ -34,7 +36,7 @@ def test_the_decision_comes_first_and_then_a_line_for_each_metric():
 def test_the_cap_forgeries_and_quantiles_are_explained():
     text = " ".join(lines(winner()))
     assert "old 5,000 10.00 [9.00, 11.00] 134.50 at least 1.09% 2% eliminated" in text
-    assert "capped to [0.0, 92.5]" in text
+    assert "capped to the range 0 to 92.5" in text
     assert "Forged values inflated the plain mean of 'old'." in text
     assert "Over 1% of the rewards of 'old' are forged, but no more than chance explains" in text
     assert "latency: 'new' has median 80, p95 210.5, p99 1,400." in text
@@ -62,6 +64,30 @@ def test_a_lift_is_read_in_the_metrics_direction(change, minimize, reading, tone
     arms = {"old": arm(10), "new": arm(10 + change, difference=gap(change, 1, 10))}
     line = readout.metric_lines(winner(arms=arms, minimize=minimize))[0]
     assert (line.reading, line.tone) == (reading, tone)
+
+
+def test_a_winner_is_better_even_where_its_interval_reaches_zero():
+    arms = {"old": arm(10), "new": arm(11, difference=gap(1, 1.01, 10))}
+    assert readout.metric_lines(winner(arms=arms))[0].reading == "better"
+    assert "a little wider than the test" in " ".join(lines(winner(arms=arms)))
+    assert readout.metric_lines(winner(arms=arms, best="old"))[0].reading == "worse"
+    arms["new"] = replace(arms["new"], eliminated_for="refund")
+    assert readout.metric_lines(winner(arms=arms, best="old"))[0].reading == "no clear difference"
+
+
+def test_a_difference_that_is_not_one_value_less_the_other_is_explained():
+    arms = {"old": arm(10), "new": arm(11, difference=gap(2, 1.5, 10))}
+    assert "arrived together" in " ".join(lines(running(arms=arms)))
+    assert "together" not in str(running())
+
+
+def test_a_variant_that_is_only_cleared_is_called_safe_and_not_best():
+    rng = np.random.default_rng(0)
+    experiment = Experiment(["old", "new"], contamination=0, control="old", tolerance=1)
+    experiment.observe_rows(rng.choice(["old", "new"], 4000), rng.normal(10, 1, 4000))
+    text = lines(experiment.verdict)
+    assert text[0].startswith("Safe: new (") and "best" not in " ".join(text)
+    assert sum(line.startswith("reward ") for line in text) == 1
 
 
 def test_a_harmed_guardrail_says_why_its_arm_is_out():

@@ -2,13 +2,17 @@
 
 import html
 import json
+import math
 import re
 import time
 from dataclasses import replace
 
 import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
 
 from streamcatoni.experiment.findings import CONSEQUENCES, Finding
+from streamcatoni.experiment.results import ArmSummary, Difference
 from streamcatoni.reports import outlook, scene
 from streamcatoni.reports.counts import MEANINGS, count_sentences
 from streamcatoni.reports.document import save_report
@@ -145,3 +149,21 @@ def test_a_report_of_a_file_is_small_and_complete(tmp_path):
     for part in ("<b>3 rows", "new is the best arm", "safe: within 1 pt", "app 10,000 Running"):
         assert part in words(markup)
     assert time.strftime("Written %Y") in markup
+
+
+ENDS = st.lists(st.floats(allow_nan=False), min_size=3, max_size=3).map(sorted)
+ENDS = ENDS.filter(lambda ends: math.isfinite(ends[1]))
+
+
+@given(ENDS, ENDS, st.booleans())
+@example([5e-324] * 3, [0.0] * 3, False)
+@example([-1.7e308, 0.0, 1.7e308], [-math.inf, 1.7e308, math.inf], True)
+def test_any_figures_can_be_shown(own, change, rate):
+    (lower, estimate, upper), (low, middle, high) = own, change
+    difference = Difference(middle, low, high, middle, low, high)
+    old = ArmSummary(5, estimate, lower, upper, estimate, True)
+    verdict = running(arms={"old": old, "new": replace(old, difference=difference)}, rate=rate)
+    state = snapshot("x", verdict)
+    markup = Card("x", verdict, state, [state.point], state.updated).html(True)
+    assert "nan" not in markup + str(verdict)
+    assert all(chart["range"][0] < chart["range"][1] for chart in charts(markup))
