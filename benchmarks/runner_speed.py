@@ -28,7 +28,9 @@ from streamcatoni.runner.wire.sources import SourceConfig
 from tests.brokers import Mosquitto
 from tests.runner.harness import Bench, configure, encode, experiment, publish, topic
 
-DEVICES = SourceConfig(topic="fleet/+", arm="$.fw", reward="$.stats.rtt", id="$.n")
+DEVICES = SourceConfig(
+    topic="fleet/+", arm="$.fw", reward="$.stats.rtt", id="$.n", independent=True
+)
 
 
 def item(i, value, style):

@@ -11,8 +11,8 @@ from contextlib import asynccontextmanager
 import msgspec
 
 from streamcatoni.runner.config import BrokerConfig, Config, ExperimentConfig
+from streamcatoni.runner.live.clock import Drained
 from streamcatoni.runner.live.intake import Intake, Step
-from streamcatoni.runner.live.windows import Drained
 from streamcatoni.runner.transport.dialer import Dialer
 from streamcatoni.runner.wire.items import Message
 
@@ -43,8 +43,8 @@ class Bench:
 
     def __init__(self, folder, *experiments):
         self.config = configure(folder, *experiments)
-        self.intake = Intake(self.config)
         self.now = 1_000_000.0
+        self.intake = Intake(self.config, self.now)
         self.reports = {}
         self.step()
 
@@ -65,8 +65,18 @@ class Bench:
 
     def restart(self):
         self.intake.close()
-        self.intake = Intake(self.config)
+        self.intake = Intake(self.config, self.now)
         return self.step()
+
+    def reload(self, *experiments, **broker):
+        config = configure(self.config.state.parent, *experiments, **broker)
+        self.intake.reload(config, self.now)
+        self.config = config
+        return self.step()
+
+    @property
+    def codes(self):
+        return {finding.code for finding in self.snapshot.verdict.findings}
 
     @property
     def snapshot(self):

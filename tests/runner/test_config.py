@@ -1,8 +1,11 @@
+from dataclasses import fields
 from pathlib import Path
 
 import pytest
 
-from streamcatoni.runner.config import load_config
+from streamcatoni.experiment.metric import Metric
+from streamcatoni.experiment.settings import Options, Settings
+from streamcatoni.runner.config import ExperimentConfig, MetricConfig, load_config
 
 GOOD = """state = "data/state.db"
 [broker]
@@ -14,6 +17,7 @@ std = 20
 contamination = 0.01
 """
 SOURCE = '[[experiment.source]]\ntopic = "fleet/+"\narm = "topic[1]"\nreward = "$"\nid = "$.n"\n'
+SOURCE += "independent = true\n"
 
 
 def load(folder, text):
@@ -50,6 +54,13 @@ def test_numbered_arms_become_text(tmp_path):
         ("std = 20", "std = 1\nwindow = -1", "window"),
         ("std = 20", 'std = 1\naggregate = "mean"', "needs a window"),
         *[("checkout", name, "without '/'") for name in ("a/b", "a+", "#", "", "a\\n", "x" * 201)],
+        ("std = 20", 'status = "off"', "'running', 'paused', 'stopped'"),
+        ("std = 20", 'serve = "walet"', "serve must be one of 'control', 'wallet'"),
+        ("std = 20", "traffic = 5", "traffic must be at least 0 and at most 1"),
+        ("std = 20", "weights = {control = 1}", "a share for each"),
+        ("std = 20", "metrics.refund = {tolerance = 0.1}", "guardrails 'refund' need one"),
+        ("std = 20", "metrics.refund = {agregate = 1}", "agregate"),
+        ("std = 20", 'metrics.refund = {aggregate = "any"}', "needs a window"),
         ("mqtt://", "http://", "url must be"),
         (":1883", ":99999", "[Pp]ort"),
         ("[broker]", '[broker]\nca_file = "ca.pem"', "need mqtts"),
@@ -58,9 +69,9 @@ def test_numbered_arms_become_text(tmp_path):
         ("topic[1]", "topic[2]", "levels 0 to 1"),
         ('"$"', '"stats.rtt"', r"such as '\$.stats.rtt'"),
         (
-            'id = "$.n"\n',
-            'id = "$.n"\n' + SOURCE,
-            r"source 2 of 'checkout', 'fleet/\+', would never",
+            "[[experiment.source]]",
+            SOURCE + "[[experiment.source]]",
+            r"'checkout': source 2, 'fleet/\+': it would never",
         ),
         ("fleet/+", "fleet/#/x", "MQTT filter"),
         ("fleet/+", "$share/g/x", "one runner"),
@@ -75,12 +86,12 @@ def test_a_mistake_is_named(tmp_path, old, new, message):
 def test_a_source_may_come_before_a_wider_one_but_not_after_it(tmp_path):
     narrow = SOURCE.replace("fleet/+", "fleet/wallet")
     assert len(load(tmp_path, GOOD + narrow + SOURCE).experiments[0].sources) == 2
-    with pytest.raises(ValueError, match="'fleet/wallet', would never be read"):
+    with pytest.raises(ValueError, match="'fleet/wallet': it would never be read"):
         load(tmp_path, GOOD + SOURCE + narrow)
 
 
 def test_one_topic_may_give_both_exposures_and_rewards(tmp_path):
-    source = SOURCE + 'unit = "$.user"\n'
+    source = SOURCE.replace("independent = true", 'unit = "$.user"')
     text = f'{GOOD}window = 5\n{source}{source}kind = "exposures"'
     assert len(load(tmp_path, text).experiments[0].sources) == 2
 
@@ -99,3 +110,28 @@ def test_a_password_in_the_url_is_refused_without_being_shown(tmp_path):
 def test_the_example_loads():
     config = load_config(Path(__file__).parents[2] / "services" / "experiment.toml")
     assert [test.name for test in config.experiments] == ["checkout", "firmware", "sensors"]
+
+
+def test_only_contamination_needs_to_be_stated(tmp_path):
+    [test] = load(tmp_path, GOOD.replace("std = 20", "")).experiments
+    assert test.settings == Settings(("control", "wallet"), contamination=0.01)
+
+
+def test_every_keyword_but_the_regressor_can_be_written_in_the_file():
+    assert set(Options.__annotations__) - set(ExperimentConfig.__struct_fields__) == {"regressor"}
+    assert {f.name for f in fields(Metric)} - set(MetricConfig.__struct_fields__) == {"regressor"}
+
+
+def test_one_error_lists_everything_that_is_missing(tmp_path):
+    text = """
+        [[experiment]]
+        name = "first"
+        [[experiment]]
+        name = "second"
+        arms = ["a", "b"]
+        traffic = 0.1
+        aggregate = "mean"
+    """
+    parts = ("a state", "'first' needs arms, contamination", "contamination=", "control", "window")
+    with pytest.raises(ValueError, match="(?s)" + ".*".join(parts)):
+        load(tmp_path, text)

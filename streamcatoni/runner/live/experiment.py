@@ -2,27 +2,30 @@
 
 import logging
 import sqlite3
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
 
 import msgspec
 
-from streamcatoni.experiment.events import Event, Finished, PhaseEnded
-from streamcatoni.experiment.experiment import Experiment
+from streamcatoni.experiment.events import Eliminated, Event, Finished, PhaseEnded
 from streamcatoni.experiment.findings import Finding
+from streamcatoni.experiment.settings import REWARD, Settings
 from streamcatoni.runner.config import ExperimentConfig
+from streamcatoni.runner.live import balance, losses, operation, waiting, windows
 from streamcatoni.runner.live.admission import Admission
-from streamcatoni.runner.live.losses import loss_findings
-from streamcatoni.runner.live.windows import CLOSE_AT_ONCE, Drained, Windows
-from streamcatoni.runner.storage.saved import IntakeState, SavedExperiment, create
+from streamcatoni.runner.live.clock import Drained, WindowClock
+from streamcatoni.runner.storage import journal
+from streamcatoni.runner.storage.records import Operation, increase
+from streamcatoni.runner.storage.saved import SavedExperiment
 from streamcatoni.runner.storage.seen import SeenItems
-from streamcatoni.runner.storage.units import StoredUnits
-from streamcatoni.runner.wire.items import Arrivals
+from streamcatoni.runner.storage.units import StoredUnits, Unit
+from streamcatoni.runner.wire.items import Arrivals, Item
 from streamcatoni.runner.wire.snapshot import Snapshot
 
 _IDLE_WRITE = 10.0
 """An idle experiment stores its proof of an empty backlog each grace period, or this if longer."""
+
+Columns = Mapping[str, Sequence[float | None]]
 
 log = logging.getLogger("streamcatoni.runner")
 
@@ -32,6 +35,8 @@ class LiveExperiment(SavedExperiment):
 
     Attributes
     ----------
+    now
+        The time of that transaction. The caller sets it, and calls `save` at its end.
     changed
         Whether there is anything that the last snapshot lacks.
     urgent
@@ -41,134 +46,311 @@ class LiveExperiment(SavedExperiment):
 
     """
 
-    def __init__(self, db: sqlite3.Connection, config: ExperimentConfig, now: float) -> None:
-        blank = IntakeState(config.window, config.aggregate, now)
-        create(db, config.name, blank, Experiment(config.arms, **config.options))
-        super().__init__(db, config.name)
-        self._config = config
-        self.changed = self.urgent = True
+    def __init__(self, db: sqlite3.Connection, name: str, clock: WindowClock, now: float) -> None:
+        super().__init__(db, name)
+        self.now = now
+        self.changed = self.urgent = self._unsaved = True
         self.closing = False
-        self._findings: list[Finding] | None = None
-        self._stored_drain = self.progress.drained
-        self.seen = SeenItems(db, self.key, self.progress.counts)
-        self.admission = Admission(config, self.progress, self.seen)
-        self._windows = None
-        if config.window is not None:
-            units = StoredUnits(db, self.key)
-            self._windows = Windows(units, self.progress, config.window, config.grace)
-        self._reconfigure(now)
+        self.seen = SeenItems(db, self.key, self.state)
+        self.admission = Admission(self, self.seen)
+        self.windows = windows.Windows(self, StoredUnits(db, self.key), clock)
+        self._stored_drain = self.state.times.drained
+        self._indexes = {str(arm): index for index, arm in enumerate(self.experiment.arms)}
+        self._contamination = self.experiment.settings.contamination
+        metrics = self.experiment.settings.metrics or {}
+        self._guardrails = [name for name, metric in metrics.items() if metric.tolerance]
+        self._topics: list[str] = []
+        self._position = self.state.units - 1
+        if self.experiment.samples and not self.state.samples:
+            self._adopt_format_1()
+        self._note(self.journal.replayed)
+        if any(not isinstance(event, PhaseEnded) for event in self.journal.replayed):
+            self.journal.checkpoint()
 
-    def _reconfigure(self, now: float) -> None:
-        config, experiment = self._config, self.journal.experiment
-        fixed = {
-            "arms": (sorted(map(str, experiment.arms)), sorted(map(str, config.arms))),
-            "window": (self.progress.window, config.window),
-            "aggregate": (self.progress.aggregate, config.aggregate),
-        }
-        before = experiment.settings
+    def _adopt_format_1(self) -> None:
+        arms = self.experiment.verdict.arms
+        self.state.samples = {str(arm): summary.n for arm, summary in arms.items()}
+        if self.experiment.done or len(self._active) < len(arms):
+            self._note_decision(list(self._indexes))
+
+    @property
+    def _active(self) -> list[str]:
+        return [str(arm) for arm in self.experiment.active]
+
+    def configure(self, config: ExperimentConfig) -> None:
+        """Apply a configuration to the stored data, or raise ValueError."""
+        state, experiment = self.state, self.experiment
+        self._topics = [source.topic for source in config.sources]
+        self._guardrails = [name for name, metric in config.metrics.items() if metric.tolerance]
+        self._contamination = config.settings.contamination
+        before, active, done = experiment.settings, self._active, experiment.done
         try:
-            for key, (stored, wanted) in fixed.items():
-                if stored != wanted:
-                    raise ValueError(
-                        f"{key} cannot change in a running experiment, from {stored!r} to "
-                        f"{wanted!r}; start a new experiment"
-                    )
-            events = [*self.journal.replayed, *experiment.reconfigure(**config.options)]
+            operation.check_meaning(state, experiment, config)
+            state.aggregates = operation.aggregates_of(config)
+            self._operate(operation.operation_of(config))
+            options = operation.core_options(config)
+            if experiment.settings != Settings(before.arms, **options):
+                # Decisions are about to be taken again, on all the samples and their losses.
+                # No hold may end before then, under the settings that are being replaced.
+                held = [finding for finding in state.reported if finding.holds]
+                self._report([*held, *self._findings(reopened=True)])
+            events = experiment.reconfigure(**options)
         except ValueError as error:
             raise ValueError(f"experiment {self.name!r}: {error} under another name") from None
         if experiment.settings != before:
-            self.progress.losses.at_decision = None
-        if experiment.settings != before or any(not isinstance(e, PhaseEnded) for e in events):
+            if events or (active, done) != (self._active, experiment.done):
+                state.losses.decided, state.losses.at_decision = {}, None
+                state.balance.arms, state.balance.until = (), None
+                if done or len(active) < len(self._indexes):
+                    balance.restart_shares(state, active, self.now + state.operation.grace)
+            state.tested = 0
             self._note(events)
             self.journal.checkpoint()
-            self._save(now)
-        self._report({})
+            self._touch()
+        self.tick()
 
-    def take(self, arrivals: Arrivals, now: float) -> None:
+    def remove(self) -> None:
+        """Stop an experiment that is no longer in the configuration."""
+        if not self.state.operation.removed:
+            self._operate(operation.removed(self.state.operation))
+            self._announce({"event": "removed"})
+
+    def _operate(self, new: Operation) -> None:
+        state = self.state
+        if new == state.operation:
+            return
+        if new.weights != state.operation.weights and state.counts.exposed:
+            # Until clients have heard of them, exposures follow the weights before.
+            balance.restart_shares(state, self._active, self.now + new.grace)
+        if operation.operate(state, new, self.now):
+            if state.window is None:
+                self._add(journal.EndBlock())
+            else:
+                self._mark_boundary()
+        self._touch()
+
+    def take(self, arrivals: Arrivals) -> None:
         """Count the items of one batch, each at most once."""
-        self.progress.counts.duplicates += arrivals.replayed
-        exposures = self.admission.admit("exposures", arrivals.exposures, now)
-        rewards = self.admission.admit("rewards", arrivals.rewards, now)
-        if self._windows is not None:
-            self._windows.add(exposures, rewards, now)
+        state = self.state
+        state.counts.duplicates += arrivals.replayed
+        exposures = self.admission.admit("exposures", arrivals.exposures, self.now)
+        rewards = self.admission.admit("rewards", arrivals.rewards, self.now)
+        if state.times.started is None and state.counts.accepted:
+            state.times.started = self.now
+        if state.window is None:
+            self._take_rows(rewards)
         else:
-            samples: defaultdict[str, list[Any]] = defaultdict(list)
-            for item in rewards:
-                samples[str(item.arm)].append(item.reward)
-            self._observe(samples)
-        self._save(now)
+            contending = self._active if state.operation.share and not self.experiment.done else ()
+            self.windows.add(exposures, rewards, self.now, contending)
+        self._touch()
 
-    def close_windows(self, drained: Drained | None, now: float) -> None:
+    def _take_rows(self, rewards: list[Item]) -> None:
+        state = self.state
+        if state.operation.share < 1:
+            kept = [r for r in rewards if operation.is_counted(state, self.name, r.unit, self.now)]
+            state.counts.excluded += len(rewards) - len(kept)
+            rewards = kept
+        units = [str(item.unit) for item in rewards if item.unit is not None]
+        if units and not state.operation.independent:
+            state.counts.repeats += self.seen.repeats(units)
+        columns = {
+            name: [item.values.get(name) if item.values else None for item in rewards]
+            for name in self.columns
+        }
+        self._observe([str(item.arm) for item in rewards], [r.reward for r in rewards], columns)
+
+    def close_windows(self, drained: Drained | None) -> None:
         """Make samples of the windows that are over, given when the backlog was last empty."""
-        if self._windows is None:
+        state = self.state
+        if state.window is None:
             return
         if drained is not None:
-            self._windows.mark_drained(drained)
-            self.progress.drained = drained.time
-        closed, samples = self._windows.close()
-        self.closing = closed == CLOSE_AT_ONCE
-        if closed:
-            self._observe(samples)
-            self._save(now)
-        elif self.progress.drained - self._stored_drain >= max(self._config.grace, _IDLE_WRITE):
-            self._write()
+            state.times.drained = min(drained.time, self.now)
+            self.windows.clock.mark_drained(drained._replace(time=state.times.drained))
+        due, columns = self.windows.close()
+        self.closing = len(due) == windows.CLOSE_AT_ONCE
+        corrupt = losses.has_losses(state) or any(unit.lost or unit.crossed for unit in due)
+        start = 0
+        while start < len(due):
+            # A decision may fall at any sample, so losses are judged in step with the samples.
+            size = max(32, sum(state.samples.values()) // 10) if corrupt else len(due)
+            end = self._end_of_split(due, start, min(start + size, len(due)))
+            self._take_units(due[start:end], {n: x[start:end] for n, x in columns.items()})
+            start = end
+        if due:
+            self._touch()
+        elif state.times.drained - self._stored_drain >= max(state.operation.grace, _IDLE_WRITE):
+            self._unsaved = True
 
-    def conclude(self, now: float) -> None:
+    def _mark_boundary(self) -> None:
+        """Note that the units exposed from here on are split in another way."""
+        if self.state.units not in self.state.boundaries:
+            self.state.boundaries.append(self.state.units)
+
+    def _end_of_split(self, due: list[Unit], start: int, end: int) -> int:
+        """End the block if the split changed at `start`, and return how far the split lasts."""
+        boundaries = self.state.boundaries
+        while boundaries and boundaries[0] <= due[start].position:
+            del boundaries[0]
+            self._add(journal.EndBlock())
+        later = (i for i in range(start, end) if due[i].position >= boundaries[0])
+        return next(later, end) if boundaries else end
+
+    def _take_units(self, units: list[Unit], columns: dict[str, list[float | None]]) -> None:
+        for unit in units:
+            if unit.lost or unit.crossed:
+                losses.count_corrupt(self.state.losses, unit, crossed=not unit.lost)
+        self._position = max(unit.position for unit in units)
+        rewards = columns.pop(REWARD)
+        kept = [i for i, reward in enumerate(rewards) if reward is not None]
+        further = {name: [values[i] for i in kept] for name, values in columns.items()}
+        self._observe([units[i].arm for i in kept], [rewards[i] for i in kept], further)
+
+    def _observe(self, arms: list[str], rewards: list[float | None], columns: Columns) -> None:
+        if not arms:
+            return
+        findings = self._findings(coming=True)
+        if _holding(findings) != _holding(self.state.reported):
+            self._report(findings)
+        for arm, count in Counter(arms).items():
+            increase(self.state.samples, arm, count)
+        self._add(journal.Rows.of(list(map(self._indexes.__getitem__, arms)), rewards, columns))
+
+    @property
+    def deadline(self) -> float | None:
+        """When time alone will end a hold."""
+        held = self.state.operation.share and "min_duration" in _holding(self.state.reported)
+        return waiting.earliest_decision(self.state) if held else None
+
+    def tick(self) -> None:
+        """Do what the passing of time calls for."""
+        state, samples = self.state, self.experiment.samples
+        if (deadline := self.deadline) is not None and deadline <= self.now:
+            self._report(self._findings())
+            self._touch()
+        if samples > state.tested and waiting.has_run_out(state, self.now):
+            self._report(self._findings())
+            state.tested = samples
+            self._add(journal.TestNow())
+            self._touch()
+
+    def conclude(self) -> None:
         """End an experiment whose data have run out."""
-        self._note(self.journal.experiment.conclude())
-        self.journal.checkpoint()
-        self._save(now)
+        self._report(self._findings())
+        self._add(journal.Conclude())
+        self._touch()
+
+    def tell(self, findings: Iterable[Finding]) -> None:
+        """Replace what the sender knows about the data as a whole."""
+        self.state.told = list(findings)
+        self._touch()
+
+    def lose_session(self) -> None:
+        if not self.experiment.done:
+            losses.lose_session(self.state, self.now)
+            self._touch()
+
+    def lose_unrouted(self, items: int) -> None:
+        self.state.counts.unrouted += items
+        self._touch()
+
+    def absorb_step(self, seconds: float) -> None:
+        """Keep every span of time at its true length, although the clock has stepped."""
+        times = self.state.times
+        self.windows.stored.widen(seconds)
+        for name in ("started", "halted", "changed", "exposed"):
+            if moment := getattr(times, name):
+                setattr(times, name, moment + seconds)
+        # A proof that is too old is safe, and one from the future is not.
+        times.drained += min(seconds, 0)
+        self._stored_drain = times.drained
+        self.state.balance.since += seconds if self.state.balance.since else 0
+        times.stepped = seconds if self.state.counts.open_windows else times.stepped
+        self._touch()
 
     def forget_events(self, published: int) -> None:
         """Drop the events up to number `published`, which the broker has confirmed."""
-        self.progress.events = [e for e in self.progress.events if e["number"] > published]
-        self._write()
+        self.state.events = [event for event in self.state.events if event["number"] > published]
+        self._unsaved = True
 
     def refresh(self) -> Snapshot:
         """Take a snapshot, and add it to the history."""
-        self._report({})
+        self._report(self._findings())
+        self.tick()
         self.changed = self.urgent = False
         snapshot = self.snapshot()
         self.history.record(snapshot.point)
         return snapshot
 
-    def _observe(self, samples: Mapping[str, Sequence[float]]) -> None:
-        if samples:
-            self._report(samples)
-            self._note(self.journal.observe(samples))
+    def save(self) -> None:
+        if self._unsaved:
+            self._unsaved, self._stored_drain = False, self.state.times.drained
+            self.write()
 
-    def _report(self, coming: Mapping[str, Sequence[float]]) -> None:
-        """Tell the experiment what its losses amount to, once it has these samples too."""
-        experiment, state = self.journal.experiment, self.progress
-        findings = []
-        if state.counts.rejected or state.counts.missing or state.losses.damaged:
-            arms = experiment.verdict.arms
-            samples = {str(a): s.n + len(coming.get(str(a), ())) for a, s in arms.items()}
-            findings = loss_findings(state, samples, experiment.settings.contamination)
-        if findings != self._findings:
-            self._findings = findings
-            self._note(experiment.report(findings))
-            self.journal.checkpoint()
-            self._write()
+    def _findings(self, coming: bool = False, reopened: bool = False) -> list[Finding]:
+        """Return all that the service knows and the experiment cannot see."""
+        state, active = self.state, self._active
+        undecided = [] if self.experiment.done else active
+        if reopened:
+            undecided = list(self._indexes)
+        findings = [
+            *state.told,
+            *losses.corruption_findings(state, undecided, self._contamination, coming),
+            *losses.session_findings(state, self.seen),
+            *losses.item_findings(state),
+        ]
+        if state.window is not None:
+            findings += balance.exposure_findings(state, active)
+            findings += balance.silence_findings(state, active, self._guardrails)
+        if undecided:
+            findings += waiting.holds(state, self.now)
+            units = self.windows.stored
+            if not coming and (text := waiting.waiting_for(state, units, self._topics, self.now)):
+                findings.append(Finding("waiting", text))
+        return findings
 
-    def _note(self, events: Iterable[Event]) -> None:
+    def _report(self, findings: list[Finding]) -> None:
+        state = self.state
+        if findings != state.reported:
+            if _holding(state.reported) and not _holding(findings):
+                state.tested = 0
+            state.reported = findings
+            self._add(journal.Report(findings))
+
+    def _add(self, entry: journal.Entry) -> None:
+        self._unsaved = True
+        self._note(self.journal.add(entry))
+
+    def _note(self, events: Sequence[Event]) -> None:
         """Queue the decisions among `events` for publication."""
+        dropped = [str(event.arm) for event in events if isinstance(event, Eliminated)]
+        if dropped or any(isinstance(event, Finished) for event in events):
+            self._note_decision([*self._active, *dropped])
         for event in events:
             self.urgent = True
-            if isinstance(event, PhaseEnded):
-                continue
-            self.progress.announced += 1
-            document = {**event.to_dict(), "number": self.progress.announced}
-            log.info("%s: %s", self.name, msgspec.json.encode(document).decode())
             if isinstance(event, Finished):
-                document["verdict"] = self.snapshot().verdict.to_dict()
-            self.progress.events.append(document)
+                self._announce(event.to_dict())
+                self.state.events[-1]["verdict"] = self.snapshot().verdict.to_dict()
+            elif not isinstance(event, PhaseEnded):
+                self._announce(event.to_dict())
 
-    def _save(self, now: float) -> None:
-        self.changed = True
-        self.progress.updated = now
-        self._write()
+    def _note_decision(self, arms: list[str]) -> None:
+        state = self.state
+        losses.note_decision(state, arms, self._position, self.now)
+        if state.window is not None:
+            self._mark_boundary()
+        if self.experiment.done:
+            state.balance.arms, state.balance.until = tuple(arms), state.units
 
-    def _write(self) -> None:
-        self._stored_drain = self.progress.drained
-        self.write()
+    def _announce(self, event: dict[str, object]) -> None:
+        self.state.announced += 1
+        self.state.events.append({**event, "number": self.state.announced})
+        log.info("%s: %s", self.name, msgspec.json.encode(self.state.events[-1]).decode())
+
+    def _touch(self) -> None:
+        self.changed = self._unsaved = True
+        self.state.times.updated = self.now
+
+
+def _holding(findings: Iterable[Finding]) -> set[str]:
+    return {finding.code for finding in findings if finding.holds}

@@ -1,22 +1,32 @@
 """The runner without its network: a batch of messages in, one commit, and what to publish out."""
 
+import logging
 import time
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from paho.mqtt.client import topic_matches_sub
+
 from streamcatoni.experiment.findings import Finding
 from streamcatoni.runner.config import Config
+from streamcatoni.runner.live import operation
+from streamcatoni.runner.live.clock import Drained, WindowClock
 from streamcatoni.runner.live.experiment import LiveExperiment
-from streamcatoni.runner.live.routing import Router
-from streamcatoni.runner.live.windows import Drained
+from streamcatoni.runner.live.routing import Router, routes_of
 from streamcatoni.runner.storage.database import Store
+from streamcatoni.runner.storage.saved import stored_states
 from streamcatoni.runner.wire.items import Message
 from streamcatoni.runner.wire.snapshot import Point, Snapshot
+from streamcatoni.runner.wire.topics import Topics
 
 REFRESH = 0.5
 """Seconds between snapshots of an experiment that keeps changing."""
+_CLOCK_STEP = 2.0
+"""A clock that gains or loses more seconds than this between two commits has stepped."""
+
+log = logging.getLogger("streamcatoni.runner")
 
 
 @dataclass(frozen=True)
@@ -87,86 +97,143 @@ class Outcome:
 
 
 class Intake:
-    """The experiments of one state file. It blocks, and belongs to the thread that built it."""
+    """The experiments of one state file. It blocks, and belongs to the thread that built it.
 
-    def __init__(self, config: Config) -> None:
+    An experiment that leaves the configuration is stopped, and answers its clients until the runner
+    ends.
+    """
+
+    def __init__(self, config: Config, now: float | None = None) -> None:
         self.store = Store(config.state)
-        self._closing: set[str] = set()
-        self._behind: set[str] = set()
+        self._experiments: dict[str, LiveExperiment] = {}
+        self._clocks: defaultdict[str, WindowClock] = defaultdict(WindowClock)
+        self._offset: float | None = None
         self._next_refresh = 0.0
         try:
-            self.reload(config, time.time())
+            self.reload(config, time.time() if now is None else now)
         except BaseException:
             self.store.close()
             raise
 
     def reload(self, config: Config, now: float) -> None:
         """Run the experiments of `config` from now on, or raise and change nothing."""
-        router = Router(config)
+        db, wanted = self.store.db, {e.name: e for e in config.experiments}
+        experiments, faults = {}, []
         with self.store.transaction():
-            experiments = self._load(config, now)
+            stored = stored_states(db)
+            # A removed experiment whose end was published is left alone: another runner may have
+            # its name by now.
+            ending = [n for n, s in stored.items() if not s.operation.removed or s.events]
+            for name in dict.fromkeys([*wanted, *ending, *self._experiments]):
+                if name not in stored:
+                    operation.start(db, wanted[name], now)
+                live = experiments[name] = LiveExperiment(db, name, self._clocks[name], now)
+                try:
+                    if name in wanted:
+                        live.configure(wanted[name])
+                    else:
+                        live.remove()
+                except ValueError as error:
+                    faults.append(str(error))
+                live.save()
+            if faults:
+                raise ValueError("\n".join(faults))
+            current = routes_of(config)
+            routes = [current, *(former for former in self.store.routes() if former != current)]
+            self.store.save_routes(routes)
+            router = Router(routes, experiments)
         self.config, self.router, self._experiments = config, router, experiments
-        self._behind, self._closing = set(experiments), self._closing & experiments.keys()
-
-    def _load(self, config: Config, now: float) -> dict[str, LiveExperiment]:
-        return {e.name: LiveExperiment(self.store.db, e, now) for e in config.experiments}
+        self._stale = False
 
     def step(self, step: Step) -> Outcome:
         """Commit all of `step`, or raise `OSError` and commit none of it."""
-        arrivals = self.router.sort(step.messages)
-        outcome = Outcome()
-        with self._transaction(step.now):
-            experiments = self._experiments
-            for name, number in step.published.items():
-                experiments[name].forget_events(number)
-            for name, items in arrivals.items():
-                live = experiments[name]
-                live.take(items, step.now)
+        if self._stale:
+            self.reload(self.config, step.now)
+        # If the commit fails, memory is ahead of the disk, and the next step loads that again.
+        self._stale = True
+        with self.store.transaction():
+            outcome = self._apply(step)
+        self._stale = False
+        if step.steady is not None:
+            self._offset = step.now - step.steady
+        return outcome
+
+    def _apply(self, step: Step) -> Outcome:
+        experiments, outcome = self._experiments, Outcome()
+        for live in experiments.values():
+            live.now = step.now
+        # A proof of an empty backlog that spans a step of the clock has no time.
+        drained = {} if self._absorb_clock_step(step) else step.drained
+        arrivals, unrouted = self.router.sort(step.messages)
+        self._note_losses(step, unrouted)
+        for name, live in experiments.items():
+            if name in step.published:
+                live.forget_events(step.published[name])
+            if name in step.findings:
+                live.tell(step.findings[name])
+            if name in arrivals:
+                live.take(arrivals[name])
                 outcome.acks[name], live.seen.acks = live.seen.acks, {}
                 outcome.rejections[name], live.admission.rejections = live.admission.rejections, []
-            closing = {*step.drained, *self._closing}
-            for name in closing:
-                experiments[name].close_windows(step.drained.get(name), step.now)
-            self._closing = {name for name in closing if experiments[name].closing}
-            for name in step.conclude:
-                experiments[name].conclude(step.now)
-            self._behind.update(
-                n for n in (*arrivals, *closing, *step.conclude) if experiments[n].changed
-            )
-            outcome.reports = self._refresh(step.refresh)
-        outcome.closing = bool(self._closing)
-        if self._closing or self._behind:
-            outcome.due = 0.0 if self._closing else max(0.0, self._next_refresh - time.monotonic())
+            if name in drained or live.closing:
+                live.close_windows(drained.get(name))
+            live.tick()
+            if name in step.conclude:
+                live.conclude()
+        if step.retire_routes and len(routes := self.store.routes()) > 1:
+            self.store.save_routes(routes[:1])
+            self.router = Router(routes[:1], experiments)
+        outcome.reports = self._refresh(step.refresh)
+        waits = []
+        for live in experiments.values():
+            live.save()
+            outcome.closing |= live.closing
+            if live.changed:
+                waits.append(self._next_refresh - time.monotonic())
+            if live.deadline is not None:
+                waits.append(live.deadline - step.now)
+        outcome.due = 0.0 if outcome.closing else max(0.0, min(waits)) if waits else None
         return outcome
+
+    def _absorb_clock_step(self, step: Step) -> bool:
+        if step.steady is None or self._offset is None:
+            return False
+        seconds = step.now - step.steady - self._offset
+        if abs(seconds) <= _CLOCK_STEP:
+            return False
+        log.warning("the clock stepped by %+.0f seconds; open windows keep their length", seconds)
+        for name, live in self._experiments.items():
+            live.windows.clock = self._clocks[name] = WindowClock()
+            live.absorb_step(seconds)
+        return True
+
+    def _note_losses(self, step: Step, unrouted: int) -> None:
+        if unrouted:
+            # Nothing tells whose they were, but only a source reads topics of other forms.
+            configs = self.config.experiments
+            for config in [e for e in configs if e.sources] or configs:
+                self._experiments[config.name].lose_unrouted(unrouted)
+        if step.lost_session:
+            prefixes = [self.config.broker.prefix, *self.router.former_prefixes]
+            for name, live in self._experiments.items():
+                # One that was added since had nothing in that session.
+                own = [Topics(prefix, name).of("rewards") for prefix in prefixes]
+                if any(topic_matches_sub(f, topic) for f in self.store.filters for topic in own):
+                    live.lose_session()
 
     def _refresh(self, forced: bool) -> dict[str, Report]:
         start = time.monotonic()
         everything = forced or start >= self._next_refresh
         reports = {}
-        for name in self._behind:
-            live = self._experiments[name]
-            if everything or live.urgent:
+        for name, live in self._experiments.items():
+            if live.changed and (everything or live.urgent):
                 snapshot = live.refresh()
                 history = live.history.ending_with(snapshot.point)
-                reports[name] = Report(snapshot, history, tuple(live.progress.events))
-        self._behind -= reports.keys()
+                reports[name] = Report(snapshot, history, tuple(live.state.events))
         if everything and reports:
             # However many experiments there are, verdicts get at most half of the time.
             self._next_refresh = start + max(REFRESH, 2 * (time.monotonic() - start))
         return reports
-
-    @contextmanager
-    def _transaction(self, now: float) -> Iterator[None]:
-        try:
-            with self.store.transaction():
-                if not self._experiments:
-                    self._experiments = self._load(self.config, now)
-                    self._behind = set(self._experiments)
-                yield
-        except BaseException:
-            # Memory is ahead of the disk now, so the next step loads the last commit again.
-            self._experiments = {}
-            raise
 
     def close(self) -> None:
         self.store.close()

@@ -4,169 +4,219 @@ Every window has the same length and closes by time alone, never because a rewar
 units that have become samples are no richer in fast buyers than the rest.
 """
 
-import math
-import sys
-from collections import defaultdict, deque
-from typing import NamedTuple
+from collections import Counter
+from collections.abc import Collection
 
-from streamcatoni.runner.storage.saved import IntakeState
+from streamcatoni.experiment.settings import REWARD
+from streamcatoni.experiment.shares import note_counts
+from streamcatoni.runner.live import aggregates
+from streamcatoni.runner.live.clock import Drained, WindowClock
+from streamcatoni.runner.live.losses import count_corrupt
+from streamcatoni.runner.live.operation import is_counted
+from streamcatoni.runner.storage.records import Aggregate, increase
+from streamcatoni.runner.storage.saved import SavedExperiment
 from streamcatoni.runner.storage.units import Reward, StoredUnits, Unit
-from streamcatoni.runner.wire.items import Item
+from streamcatoni.runner.wire.items import Item, Reading
+
+__all__ = ["CLOSE_AT_ONCE", "Drained", "Windows"]
 
 CLOSE_AT_ONCE = 20_000
 """The most windows that one commit closes."""
-_BACKFILL_PAUSE = 60.0
-"""A backfill is over after a silence of this long, or of the grace period if that is longer."""
-_RESEND_TIME = 60.0
-"""After an outage producers get the grace period, up to this, to come back and resend."""
-
-
-class Drained(NamedTuple):
-    """All that the broker took in before `time` has been read, on a connection that old by then."""
-
-    time: float
-    connected_for: float = math.inf
 
 
 class Windows:
-    """The units of one experiment. They are on disk; memory holds only a few clock readings.
+    """The units of one experiment. They are on disk.
 
     An item without a `ts` may have sat in a backlog, so its time is a range: from when the backlog
-    was last proved empty, which is `drained` at the start, to its receipt.
+    was last proved empty to its receipt.
     """
 
-    def __init__(
-        self, stored: StoredUnits, state: IntakeState, length: float, grace: float
-    ) -> None:
-        self._stored = stored
-        self._counts, self._losses, self._aggregate = state.counts, state.losses, state.aggregate
-        self._length = length
-        self._grace = grace
-        self._drained = Drained(state.drained, connected_for=-math.inf)
-        # The latest event time that was not in the future, and when such an event last arrived.
-        self._newest = -math.inf
-        self._heard = -math.inf
-        # A sliding minimum of the times of backfilled events, as (expiry, time), both ascending.
-        self._backfill: deque[tuple[int, float]] = deque()
+    def __init__(self, saved: SavedExperiment, stored: StoredUnits, clock: WindowClock) -> None:
+        self.stored, self.clock = stored, clock
+        self._name, self._covariates, self._columns = saved.name, saved.covariates, saved.columns
+        self._state = state = saved.state
+        self._counts = state.counts
+        self._length = state.window or 0.0
+        self._arms = [str(arm) for arm in saved.experiment.arms]
 
-    def add(self, exposures: list[Item], rewards: list[Item], now: float) -> None:
-        """Take new items that were received at `now`. A `reward` of None marks a rejected one."""
-        self._note_times([*exposures, *rewards], now)
-        units = self._stored.find({str(item.unit) for item in (*exposures, *rewards)})
-        since = min(self._drained.time, now)
-        changed = self._expose(units, exposures, since, now)
+    def _aggregate(self, name: str) -> Aggregate:
+        """A denominator that is no metric is summed."""
+        return self._state.aggregates.get(name) or Aggregate()
+
+    def add(
+        self, exposures: list[Item], rewards: list[Item], now: float, contending: Collection[str]
+    ) -> None:
+        """Take new items that were received at `now`. A `reward` of None marks a rejected one.
+
+        Only a unit of a `contending` arm is at fault if it turns up in another: the experiment
+        itself moves the rest.
+        """
+        state, items = self._state, [*exposures, *rewards]
+        self.clock.note(items, now, state.operation.grace)
+        units = self.stored.find({str(item.unit) for item in items})
+        since = min(state.times.drained, now)
+        if state.operation.share < 1:
+            exposures, rewards = (self._counted(x, units, since) for x in (exposures, rewards))
+        readings = [item for item in rewards if type(item) is Reading]
+        changed = self._expose(units, exposures + readings, since, now, contending)
         unmatched = []
         for item in rewards:
             name, ts = str(item.unit), item.ts
             id = None if item.id is None else str(item.id)
             unit = units.get(name)
             if ts is not None:
-                reward = Reward(name, ts, ts, True, item.reward, id)
+                reward = Reward(name, ts, ts, True, self._values(item), id)
             else:
                 # It came after its exposure, even if that one's clock is ahead.
                 latest = now if unit is None else max(now, unit.opened)
-                reward = Reward(name, since, latest, False, item.reward, id)
+                reward = Reward(name, since, latest, False, self._values(item), id)
             if unit is None:
                 unmatched.append(reward)
                 self._count_waiting(reward, 1)
-            elif self._credit(unit, reward):
+            elif self._credit(unit, reward, opening=type(item) is Reading):
                 changed[name] = unit
-        self._stored.save(changed.values(), unmatched)
+        self.stored.save(changed.values(), unmatched)
 
-    def _note_times(self, items: list[Item], now: float) -> None:
-        past = [ts for item in items if (ts := now if item.ts is None else item.ts) <= now]
-        if not past:
-            return
-        self._newest, self._heard = max(self._newest, *past), now
-        if (oldest := min(past)) < now - self._grace:
-            while self._backfill and self._backfill[-1][1] >= oldest:
-                self._backfill.pop()
-            # Whole seconds bound the length of the queue.
-            expiry = math.ceil(now + max(self._grace, _BACKFILL_PAUSE))
-            if not self._backfill or self._backfill[-1][0] < expiry:
-                self._backfill.append((expiry, oldest))
+    def _counted(self, items: list[Item], units: dict[str, Unit], since: float) -> list[Item]:
+        """Leave out the items of units that have no window and do not take part."""
+        kept = []
+        for item in items:
+            time = since if item.ts is None else item.ts
+            if str(item.unit) in units or is_counted(self._state, self._name, item.unit, time):
+                kept.append(item)
+            else:
+                self._counts.excluded += 1
+        return kept
+
+    def _values(self, item: Item) -> dict[str, float] | None:
+        if item.reward is None:
+            return None
+        values = {item.metric or REWARD: item.reward}
+        for name, value in item.values.items() if item.values else ():
+            if value is not None and name not in self._covariates:
+                values.setdefault(name, value)
+        return values
 
     def _expose(
-        self, units: dict[str, Unit], exposures: list[Item], since: float, now: float
+        self,
+        units: dict[str, Unit],
+        exposures: list[Item],
+        since: float,
+        now: float,
+        contending: Collection[str],
     ) -> dict[str, Unit]:
         """Open the windows of new units, with the rewards that waited for them."""
-        opened = {}
+        opened: dict[str, Unit] = {}
+        crossed: dict[str, Unit] = {}
+        first = self._state.units
         for item in exposures:
             name, arm, ts = str(item.unit), str(item.arm), item.ts
-            if name in units:
-                self._counts.conflicts += units[name].arm != arm
-            elif ts is None:
-                units[name] = opened[name] = Unit(name, arm, since, now, False, now)
-            else:
-                units[name] = opened[name] = Unit(name, arm, ts, ts, True, now)
-        self._counts.open_windows += len(opened)
-        if opened and (self._counts.unmatched or self._losses.waiting):
-            for reward in self._stored.pop_unmatched(opened):
-                self._credit(opened[reward.unit], reward)
-                self._count_waiting(reward, -1)
-        return opened
+            if (unit := units.get(name)) is None:
+                if ts is None:
+                    unit = Unit(name, arm, since, now, False, now, first + len(opened))
+                else:
+                    unit = Unit(name, arm, ts, ts, True, now, first + len(opened))
+                units[name] = opened[name] = unit
+                if item.values:
+                    given = ((key, item.values.get(key)) for key in self._covariates)
+                    unit.summaries = {key: [1.0, x] for key, x in given if x is not None}
+            elif unit.arm != arm and unit.arm in contending and self._cross(unit, ts or since):
+                crossed[name] = unit
+        if opened:
+            self._count_exposed(opened.values(), now)
+            if self._counts.unmatched or self._state.losses.waiting:
+                for reward in self.stored.pop_unmatched(opened):
+                    self._credit(opened[reward.unit], reward, opening=False)
+                    self._count_waiting(reward, -1)
+        return opened | crossed if crossed else opened
+
+    def _cross(self, unit: Unit, time: float) -> bool:
+        """Note that a unit was in a second arm at `time`. Tell whether the unit changed."""
+        if unit.crossed or time > unit.opened + self._length:
+            return False
+        unit.crossed = True
+        self._counts.conflicts += 1
+        if unit.closed and not unit.lost:
+            count_corrupt(self._state.losses, unit, crossed=True)
+        return True
+
+    def _count_exposed(self, units: Collection[Unit], now: float) -> None:
+        state, balance = self._state, self._state.balance
+        state.units += len(units)
+        state.times.exposed = now
+        self._counts.open_windows += len(units)
+        for arm, count in Counter(unit.arm for unit in units).items():
+            increase(self._counts.exposed, arm, count)
+        if state.operation.share and balance.until is None:
+            for arm, count in Counter(u.arm for u in units if u.earliest >= balance.since).items():
+                increase(balance.exposed, arm, count)
+            note_counts(balance.earlier, [balance.exposed.get(arm, 0) for arm in self._arms])
 
     def _count_waiting(self, reward: Reward, change: int) -> None:
-        if reward.value is None:
-            self._losses.waiting += change
+        if reward.values is None:
+            self._state.losses.waiting += change
         else:
             self._counts.unmatched += change
 
-    def _credit(self, unit: Unit, reward: Reward) -> bool:
+    def _credit(self, unit: Unit, reward: Reward, opening: bool) -> bool:
         """Add a reward to its unit if it may fall in the window. Tell whether the unit changed."""
-        accepted = reward.value is not None
+        accepted, grace = reward.values is not None, self._state.operation.grace
         if reward.earliest > unit.opened + self._length:
             self._counts.late += accepted
             return False
         # Times of receipt say little about which of two events came first.
-        lead = self._grace if reward.stamped and unit.stamped else self._grace + self._length
+        lead = grace if reward.stamped and unit.stamped else grace + self._length
         if reward.latest < unit.earliest - lead:
             self._counts.early += accepted
+            if opening:  # Any reading could have opened the window; an older one is not missed.
+                return False
         elif unit.closed:
             self._counts.late += accepted
-        elif reward.value is not None:
-            # Forged rewards must not add up to infinity.
-            total = unit.total + reward.value
-            unit.total = max(-sys.float_info.max, min(total, sys.float_info.max))
-            unit.rewards += 1
+        elif reward.values is not None:
+            if unit.summaries is None:
+                unit.summaries = {}
+            for name, value in reward.values.items():
+                kind, summary = self._aggregate(name).kind, unit.summaries.get(name)
+                unit.summaries[name] = aggregates.add(kind, summary, value, reward.latest)
             if unit.lost and reward.id:
                 unit.recover(reward.id)
             return True
-        if unit.closed and not unit.lost:
-            self._count_damaged(unit.arm)
+        if unit.closed and not (unit.lost or unit.crossed):
+            count_corrupt(self._state.losses, unit, crossed=False)
         unit.lose(reward.id)
         return True
 
-    def _count_damaged(self, arm: str) -> None:
-        self._losses.damaged[arm] = self._losses.damaged.get(arm, 0) + 1
+    def close(self) -> tuple[list[Unit], dict[str, list[float | None]]]:
+        """Close the windows that are over, in the order of their exposures.
 
-    def mark_drained(self, drained: Drained) -> None:
-        self._drained = drained
-        while self._backfill and self._backfill[0][0] <= drained.time:
-            self._backfill.popleft()
-
-    def close(self) -> tuple[int, dict[str, list[float]]]:
-        """Close the windows that are over, oldest first. Return how many, and their samples."""
-        if self._drained.connected_for < min(self._grace, _RESEND_TIME):
-            return 0, {}
-        settled = self._drained.time - self._grace
-        # While events keep coming their own times lead, so that a backfill is not overtaken by
-        # the clock. Once they pause, the clock does.
-        horizon = settled if self._heard <= settled else min(settled, self._newest - self._grace)
-        # Live events say nothing of how far a backfill has got; the oldest that still arrive do.
-        # They hold a window no longer than a live one stays open, or one bad clock would stall all.
-        reached = self._backfill[0][1] - self._grace if self._backfill else math.inf
-        both = (horizon - self._length, settled)
-        either = (reached - self._length, settled - self._length)
-        due = self._stored.close(both, either, CLOSE_AT_ONCE)
-        samples: defaultdict[str, list[float]] = defaultdict(list)
-        for unit in due:
-            if unit.lost:
-                self._count_damaged(unit.arm)
-            self._counts.empty_windows += not unit.rewards
-            if self._aggregate == "sum":
-                samples[unit.arm].append(unit.total)
-            elif unit.rewards:
-                samples[unit.arm].append(unit.total / unit.rewards)
+        Return them, and by name each one's value: None if it has none.
+        """
+        limits = self.clock.limits(self._length, self._state.operation.grace)
+        due = self.stored.close(*limits, CLOSE_AT_ONCE) if limits else []
+        if not due:
+            return [], {}
         self._counts.open_windows -= len(due)
-        return len(due), samples
+        for arm, count in self._compared(due).items():
+            increase(self._state.balance.closed, arm, count)
+        return due, {name: self._column(name, due) for name in (REWARD, *self._columns)}
+
+    def _column(self, name: str, due: list[Unit]) -> list[float | None]:
+        summaries = [unit.summaries.get(name) if unit.summaries else None for unit in due]
+        if name in self._covariates:
+            return [summary[1] if summary else None for summary in summaries]
+        aggregate = self._aggregate(name)
+        values = [aggregates.result(aggregate.kind, summary) for summary in summaries]
+        empty = [unit for unit, value in zip(due, values, strict=True) if value is None]
+        for arm, count in self._compared(empty).items():
+            increase(self._state.balance.empty.setdefault(name, {}), arm, count)
+        if name == REWARD:
+            self._counts.empty_windows += len(empty)
+            for arm, count in Counter(unit.arm for unit in empty).items():
+                increase(self._counts.empty_by_arm, arm, count)
+        stand_in = aggregates.stand_in(aggregate)
+        return [stand_in if value is None else value for value in values]
+
+    def _compared(self, units: list[Unit]) -> Counter[str]:
+        """Count by arm the units that were exposed while the arms were compared."""
+        until = self._state.balance.until
+        return Counter(unit.arm for unit in units if until is None or unit.position < until)

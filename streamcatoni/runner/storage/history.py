@@ -4,6 +4,7 @@ import sqlite3
 
 import msgspec
 
+from streamcatoni.runner.storage.checksums import seal, unseal
 from streamcatoni.runner.wire.snapshot import Point
 
 MAX_POINTS = 500
@@ -20,7 +21,7 @@ class History:
         self._db = db
         self._key = key
         rows = db.execute("SELECT data FROM history WHERE experiment = ? ORDER BY position", (key,))
-        self._kept = tuple(_POINT.decode(data) for [data] in rows)
+        self._kept = tuple(_POINT.decode(unseal(data)) for [data] in rows)
 
     def ending_with(self, point: Point) -> tuple[Point, ...]:
         """Return the points so far, with `point` as the last."""
@@ -38,7 +39,10 @@ class History:
             self._db.execute("DELETE FROM history WHERE experiment = ?", (self._key,))
         self._db.executemany(
             "INSERT INTO history VALUES (?, ?, ?)",
-            [(self._key, i, msgspec.msgpack.encode(points[i])) for i in range(start, len(points))],
+            [
+                (self._key, i, seal(msgspec.msgpack.encode(points[i])))
+                for i in range(start, len(points))
+            ],
         )
         self._kept = points
 

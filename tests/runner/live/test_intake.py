@@ -1,5 +1,6 @@
 import sqlite3
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,8 @@ from streamcatoni.runner.storage.saved import read_state
 from streamcatoni.runner.wire.items import Message
 from streamcatoni.runner.wire.sources import SourceConfig
 from tests.runner.harness import Bench, encode, experiment, topic
+
+source_of = partial(SourceConfig, independent=True)
 
 
 def numbered(seq, producer="p", **fields):
@@ -51,7 +54,7 @@ def test_bad_items_are_counted_with_reasons_and_the_good_ones_kept(bench):
 
 
 def test_a_rejection_names_its_item(bench):
-    source = SourceConfig(topic="fleet/+", arm="topic[1]", reward="$.v", id="$.n")
+    source = source_of(topic="fleet/+", arm="topic[1]", reward="$.v", id="$.n")
     b = bench(experiment(sources=(source,)))
     [own] = b.send({"id": "i1", "arm": "a", "reward": "x"}).rejections["test"]
     [mapped] = b.send({"n": 7, "v": "x"}, to="fleet/a").rejections["test"]
@@ -60,7 +63,7 @@ def test_a_rejection_names_its_item(bench):
 
 @pytest.mark.parametrize("reward", [2, "2"])
 def test_a_field_that_the_experiment_does_not_use_may_hold_anything(bench, reward):
-    source = SourceConfig(topic="up/+", arm="$.arm", reward="$.reward", ts="$.ts", id="$.id")
+    source = source_of(topic="up/+", arm="$.arm", reward="$.reward", ts="$.ts", id="$.id")
     b = bench(experiment(sources=(source,)), experiment("units", window=5))
     item = {"id": 1, "arm": "a", "reward": reward, "unit": "", "ts": "2027-01-02T14:00:00Z"}
     b.send(item)
@@ -69,7 +72,7 @@ def test_a_field_that_the_experiment_does_not_use_may_hold_anything(bench, rewar
     b.send({"id": 1, "unit": 1, "arm": "a", "reward": "-"}, to=topic("exposures", "units"))
     b.send(
         {"id": 1, "unit": 1, "arm": [], "reward": reward},
-        item | {"unit": 1},
+        item | {"unit": 1, "ts": "soon"},
         to=topic("rewards", "units"),
     )
     counts = b.reports["units"].snapshot.counts
@@ -95,7 +98,7 @@ def test_sequence_numbers_agree_with_a_set(batches):
             for producer, seq in batch:
                 seen[producer].add(seq)
             assert acks == {p: min(set(range(14)) - seen[p]) - 1 for p, _ in batch}
-            assert b.counts.missing == sum(max(s) + 1 - len(s) for s in seen.values() if s)
+            assert b.counts.missing == sum(max(s) + 1 - min(s) - len(s) for s in seen.values() if s)
             assert b.totals["a"][0] == len(seen["p"]) + len(seen["q"])
         assert b.counts.accepted + b.counts.duplicates == sum(map(len, batches))
         b.intake.close()
@@ -104,17 +107,18 @@ def test_sequence_numbers_agree_with_a_set(batches):
 def test_a_forged_seq_costs_one_row_and_blocks_nobody(bench):
     b = bench()
     b.send(numbered(2**53 - 1), *(numbered(2**53 - 1, f"f{i}") for i in range(1100)))
+    b.send(*(numbered(0, f"f{i}") for i in range(1100)))
     b.restart()
     assert b.counts.missing > 2**63
     assert b.send([numbered(0), numbered(1)]).acks["test"] == {"p": 1}
-    assert b.intake.store.db.execute("SELECT count(*) FROM spans").fetchone() == (1102,)
+    assert b.intake.store.db.execute("SELECT count(*) FROM spans").fetchone() == (2202,)
 
 
-def test_numbers_that_a_producer_no_longer_holds_stay_missing_and_stop_blocking(bench):
+def test_numbers_that_a_producer_no_longer_holds_stop_blocking(bench):
     b = bench()
     assert b.send({"producer": "p", "holds_from": 0}, numbered(10)).acks["test"] == {"p": -1}
     assert b.send({"producer": "p", "holds_from": 10}).acks["test"] == {"p": 10}
-    assert (b.counts.accepted, b.counts.missing, b.counts.rejected) == (1, 10, 0)
+    assert (b.counts.accepted, b.counts.missing, b.counts.rejected) == (1, 0, 0)
 
 
 def test_a_forged_question_does_not_make_honest_items_repeats(bench):
@@ -136,9 +140,9 @@ def test_a_failing_verdict_is_a_problem_of_that_experiment_only(bench, monkeypat
 
 
 def test_devices_as_they_are(bench):
-    nested = SourceConfig(topic="fleet/+/up", arm="$.fw", reward='$.stats["rtt.ms"][0]', id="$.n")
-    bare = SourceConfig(topic="rtt/#", arm="topic[-1]", reward="$", at_least_once=True)
-    fixed = SourceConfig(topic="old/+", arm="b", reward="$", id="topic[1]")
+    nested = source_of(topic="fleet/+/up", arm="$.fw", reward='$.stats["rtt.ms"][0]', id="$.n")
+    bare = source_of(topic="rtt/#", arm="topic[-1]", reward="$", at_least_once=True)
+    fixed = source_of(topic="old/+", arm="b", reward="$", id="topic[1]")
     b = bench(experiment(sources=(nested, bare, fixed)))
     reading = {"fw": "a", "n": 0, "stats": {"rtt.ms": ["12.5"]}}
     b.send(reading, [reading, {"fw": "a", "n": 1}, {"fw": "a", "stats": 3}], to="fleet/d1/up")
@@ -147,12 +151,12 @@ def test_devices_as_they_are(bench):
     b.send(b"100", to="rtt/x/b", retained=True)
     b.send([10, 20], [10, 20], to="old/m1")
     assert b.totals == {"a": (2, 25), "b": (6, 40.5)}
-    assert (b.counts.rejected, b.counts.duplicates) == (5, 4)
+    assert (b.counts.rejected, b.counts.duplicates) == (3, 4)
 
 
 def test_a_source_on_every_topic_skips_the_runners_own(bench):
     b = bench(
-        experiment(sources=(SourceConfig(topic="#", arm="$.arm", reward="$.reward", id="$.id"),))
+        experiment(sources=(source_of(topic="#", arm="$.arm", reward="$.reward", id="$.id"),))
     )
     for where in ("rewards", "state", "probe", topic("rewards", "other"), topic("acks/p")):
         b.send({"id": 1, "arm": "a", "reward": 1}, to=where)
@@ -241,12 +245,12 @@ def test_a_full_disk_commits_nothing_and_the_batch_counts_once_later(bench):
 
 
 def test_failing_statistics_lose_nothing_and_spare_other_experiments(bench, monkeypatch):
-    def observe_batch(self, rewards, real=Experiment.observe_batch):
-        return 1 / 0 if "b" in rewards else real(self, rewards)
+    def observe(self, indexes, *values, real=Experiment.observe_indexed):
+        return 1 / 0 if 1 in indexes else real(self, indexes, *values)
 
     b = bench(experiment(), experiment("other"))
     with monkeypatch.context() as patch:
-        patch.setattr(Experiment, "observe_batch", observe_batch)
+        patch.setattr(Experiment, "observe_indexed", observe)
         b.step(
             Message(topic("rewards"), encode(numbered(0, arm="b"))),
             Message(topic("rewards", "other"), encode(numbered(0))),
@@ -263,7 +267,7 @@ def test_a_newer_format_and_a_foreign_file_are_refused_untouched(bench, tmp_path
     b.intake.close()
     path = b.config.state
     for pragma, message in (
-        ("user_version = 2", "upgrade"),
+        ("user_version = 99", "upgrade"),
         ("application_id = 0", "not a stream"),
     ):
         db = sqlite3.connect(path)

@@ -34,10 +34,12 @@ LOSSES = {
     "null": lambda b: pay(b, B, None),
     "without an id": lambda b: pay(b, B, 8, id=None),
     "without a unit": lambda b: pay(b, B, 8, unit=None),
-    "in milliseconds": lambda b: pay(b, B, 8, ts=b.now * 1000),
+    "in the future": lambda b: pay(b, B, 8, ts=b.now + 3600),
     "early": lambda b: pay(b, B, 8, ts=b.now - 3600),
     "not JSON": lambda b: b.send(*[b"{"] * 200),
-    "missing": lambda b: b.send({"producer": "p", "seq": 200, "unit": 1, "reward": 8}),
+    "missing": lambda b: b.send(
+        [{"producer": "p", "seq": seq, "unit": 1, "reward": 8} for seq in (0, 200)]
+    ),
 }
 
 
@@ -99,13 +101,46 @@ def test_a_decision_waits_until_contamination_covers_the_losses(b):
 
 @pytest.mark.parametrize(
     ("good", "junk", "gap", "warns"),
-    [(100, 49, 0, False), (100, 50, 0, True), (100, 25, 25, True), (1000, 50, 0, False)],
+    [(100, 49, 0, False), (100, 50, 0, True), (100, 0, 1, True), (1000, 50, 0, False)],
 )
 def test_without_a_window_many_losses_warn_and_leave_the_certificate(bench, good, junk, gap, warns):
     b = bench()
     items = [
-        {"producer": "p", "seq": gap + i, "arm": "ab"[i % 2], "reward": i % 2} for i in range(good)
+        {"producer": "p", "seq": i + gap * (i > 0), "arm": "ab"[i % 2], "reward": i % 2}
+        for i in range(good)
     ]
     b.send(items, *[b"{"] * junk)
     verdict = b.snapshot.verdict
     assert verdict.certified and any("were rejected" in w for w in verdict.warnings) == warns
+
+
+def test_later_samples_do_not_certify_a_decision_whose_losses_came_out_afterwards(b, bench):
+    start = b.now
+    expose(b)
+    pay(b, A, 4)
+    b.drain(110)
+    pay(b, A[:3], 8, ts=start, id=None)
+    expose(b, range(400, 2000))
+    pay(b, range(400, 2000, 2), 4)
+    b.drain(110)
+    assert (b.snapshot.verdict.best, judged(b)) == ("a", (False, True))
+    assert b.snapshot.assign == ("a", "b")
+    assert judged(bench(windowed(contamination=0.02))) == (True, False)
+
+
+def test_junk_and_gaps_that_come_after_a_verdict_leave_it_certified(b):
+    expose(b)
+    pay(b, A, 4)
+    b.drain(110)
+    b.now += 1
+    b.send(*[b"{"] * 200, [{"producer": "p", "seq": n, "unit": 0, "reward": 1} for n in (0, 5000)])
+    assert (b.snapshot.assign, judged(b)) == (("a",), (True, False))
+
+
+def test_losses_among_the_first_windows_of_a_commit_hold_the_decision_on_those(b):
+    expose(b, range(8000))
+    pay(b, range(0, 60, 2), 4)
+    pay(b, range(1, 60, 2), "4,0")
+    pay(b, range(60, 8000), 4)
+    b.drain(110)
+    assert b.snapshot.verdict.best is None

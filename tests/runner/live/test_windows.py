@@ -2,7 +2,6 @@ import sys
 
 import pytest
 
-from streamcatoni.runner.live import experiment as live
 from streamcatoni.runner.live import windows
 from tests.runner.harness import experiment
 
@@ -161,8 +160,7 @@ def test_forged_rewards_cannot_add_up_to_infinity(b):
 
 
 def test_many_windows_close_over_several_commits(b, monkeypatch):
-    for module in (windows, live):
-        monkeypatch.setattr(module, "CLOSE_AT_ONCE", 4)
+    monkeypatch.setattr(windows, "CLOSE_AT_ONCE", 4)
     b.send([{"unit": unit, "arm": "a"} for unit in range(6)], to="exposures")
     assert (b.drain(110).due, b.snapshot.verdict.samples) == (0, 4)
     assert (b.step().closing, b.snapshot.verdict.samples) == (False, 6)

@@ -1,7 +1,7 @@
 """Every release must open the state files of all earlier formats.
 
-A release that raises the format adds its file with `python -m tests.runner.test_format`, and leaves
-the others as they are.
+A release that raises the format adds its file with `python -m tests.runner.storage.test_format`,
+and leaves the others as they are.
 """
 
 import sqlite3
@@ -11,6 +11,8 @@ from pathlib import Path
 
 import pytest
 
+from streamcatoni.runner.storage.database import Store
+from streamcatoni.runner.storage.saved import read_state
 from streamcatoni.runner.storage.schema import FORMAT
 from tests.runner.harness import Bench, experiment, topic
 
@@ -56,6 +58,7 @@ def test_a_stored_state_opens_and_goes_on(version, bench, tmp_path):
         93,
         3,
     )
+    assert snapshot.verdict.certified and "settings_changed" not in str(snapshot.verdict.findings)
     assert [point.samples for point in history] == [90, 93] and events[0]["arm"] == "a"
     assert b.send(NUMBERED, to=topic("rewards", "decided")).acks == {"decided": {"p": 95}}
     assert b.reports["decided"].snapshot.verdict.samples == 96
@@ -70,11 +73,37 @@ def test_a_stored_state_opens_and_goes_on(version, bench, tmp_path):
     assert (b.counts.duplicates, b.counts.reasons) == (1, {"json": 1})
 
 
-def test_the_schema_changes_only_with_the_format(bench, tmp_path):
-    restore(FORMAT, tmp_path / "stored.db")
-    query = "SELECT name, sql FROM sqlite_master ORDER BY name"
-    with closing(sqlite3.connect(tmp_path / "stored.db")) as stored:
-        assert bench().intake.store.db.execute(query).fetchall() == stored.execute(query).fetchall()
+def tables(path):
+    with closing(sqlite3.connect(path)) as db:
+        rows = db.execute("SELECT name, coalesce(sql, '') FROM sqlite_master")
+        return {name: sql.split() for name, sql in rows}
+
+
+def test_a_new_file_and_every_migrated_one_have_the_tables_of_the_latest_sample(tmp_path):
+    Store(tmp_path / "new.db").close()
+    for version in range(1, FORMAT + 1):
+        restore(version, path := tmp_path / f"{version}.db")
+        Store(path).close()
+        assert tables(path) == tables(tmp_path / "new.db")
+
+
+def test_an_old_file_is_read_without_being_changed(tmp_path):
+    restore(1, path := tmp_path / "state.db")
+    before, snapshots = path.read_bytes(), read_state(path).snapshots
+    assert (snapshots["decided"].verdict.samples, snapshots["test"].counts.open_windows) == (93, 1)
+    assert path.read_bytes() == before
+
+
+def test_format_1_keeps_its_prefix_and_its_units_that_were_written_as_decimals(bench, tmp_path):
+    restore(1, tmp_path / "state.db")
+    with closing(sqlite3.connect(tmp_path / "state.db")) as db, db:
+        db.execute("UPDATE units SET unit = '42.0' WHERE unit = 'open'")
+        db.execute("""UPDATE session SET filters = '["old/test/+"]'""")
+    b = bench(EXPERIMENTS[0])
+    b.now += 110
+    b.send({"id": "x", "unit": 42, "reward": 1}, to="old/test/rewards")
+    b.drain(110)
+    assert b.totals["b"] == (1, 6) and not b.reports["decided"].snapshot.counting
 
 
 if __name__ == "__main__":

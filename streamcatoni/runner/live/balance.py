@@ -1,0 +1,91 @@
+"""Whether units go missing, or fall silent, in one arm more than in another.
+
+Either can fake a winner: firmware that knocks its slowest devices offline has the best latency.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import cast
+
+from scipy.special import chdtrc
+
+from streamcatoni.experiment.findings import Finding
+from streamcatoni.experiment.settings import REWARD, Weights
+from streamcatoni.experiment.shares import share_findings, shares_shifted
+from streamcatoni.runner.live.aggregates import stand_in
+from streamcatoni.runner.storage.records import IntakeState
+
+# These hold at each look and not at all times: a false alarm only delays a decision, and a test
+# that was slower than the one for a winner would come too late. Taking one back needs more.
+_HOLDS = 0.01
+_TAKES_BACK = 1e-4
+
+
+def restart_shares(state: IntakeState, active: Sequence[str], since: float) -> None:
+    """Count exposures anew, before the weights change. A mismatch so far must fit the new ones."""
+    balance = state.balance
+    if any(finding.voids for finding in _judged(state, balance.exposed, active, steady=True)):
+        balance.doubted = balance.exposed
+    balance.exposed, balance.earlier, balance.since = {}, [], since
+
+
+def exposure_findings(state: IntakeState, active: Sequence[str]) -> list[Finding]:
+    """Test the exposures since the weights last changed against those weights."""
+    earlier = state.balance.earlier
+    latest = earlier[-1] if earlier else []
+    steady = state.operation.weights is not None or not shares_shifted(earlier[:-1], latest)
+    doubts = [f for f in _judged(state, state.balance.doubted, active, steady=True) if f.voids]
+    return doubts or _judged(state, state.balance.exposed, active, steady)
+
+
+def _judged(
+    state: IntakeState, exposed: Mapping[str, int], active: Sequence[str], steady: bool
+) -> list[Finding]:
+    if not exposed or len(active) < 2:
+        return []
+    weights = cast(Weights | None, state.operation.weights)
+    findings = share_findings({arm: exposed.get(arm, 0) for arm in active}, weights, steady)
+    # The experiment itself reports an arm without data.
+    kept = (finding for finding in findings if finding.code != "silent_arm")
+    return [replace(f, text=f.text.replace("rewards", "exposures")) for f in kept]
+
+
+def silence_findings(
+    state: IntakeState, active: Sequence[str], guardrails: Sequence[str]
+) -> Iterator[Finding]:
+    """Compare the arms' empty windows, for the reward and each guardrail that leaves those out."""
+    balance, counts = state.balance, state.counts
+    arms = [arm for arm in balance.arms or active if balance.closed.get(arm)]
+    closed = [balance.closed[arm] for arm in arms]
+    for name in (REWARD, *guardrails):
+        empty = [balance.empty.get(name, {}).get(arm, 0) for arm in arms]
+        if not any(empty):
+            continue
+        what = "reward" if name == REWARD else f"value for {name!r}"
+        if empty == closed:
+            text = f"None of {sum(closed):,} closed windows had a {what}."
+            misnamed = counts.examples.get("metric") or counts.examples.get("values")
+            if misnamed and name != REWARD:
+                # Zeros in every arm would clear the guardrail.
+                yield Finding("lost_rewards", f"{text} Items were rejected: {misnamed}.")
+            else:
+                yield Finding("empty_windows", f"{text} Check the senders, unless that is so.")
+        elif stand_in(state.aggregates[name]) is None:
+            rows = list(zip(arms, empty, closed, strict=True))
+            if _chance(empty, closed) < (_HOLDS if balance.until is None else _TAKES_BACK):
+                rows.sort(key=lambda row: row[1] / row[2])
+                ends = (f"{k:,} of {n:,} in {arm!r}" for arm, k, n in (rows[-1], rows[0]))
+                text = (
+                    f"The arms differ in how many units gave no {what}: {' against '.join(ends)}. "
+                    "Such units are left out, and they may have been the worst."
+                )
+                yield Finding("silent_units", text)
+
+
+def _chance(empty: list[int], closed: list[int]) -> float:
+    """Return the p-value of Pearson's test that every arm has the same share of empty windows."""
+    if len(closed) < 2:
+        return 1.0
+    share = sum(empty) / sum(closed)
+    squares = sum((k - share * n) ** 2 / n for k, n in zip(empty, closed, strict=True))
+    return float(chdtrc(len(closed) - 1, squares / (share * (1 - share))))
