@@ -14,10 +14,10 @@ from concurrent.futures import ProcessPoolExecutor, as_completed
 from functools import partial
 from pathlib import Path
 
-from benchmarks.evidence.cells import ATTACKS, CERTIFIED, COVERED, DELTA, NOT_COVERED, Cell
+from benchmarks.evidence.cells import ATTACKS, BROKEN, CERTIFIED, COVERED, DELTA, NOT_COVERED, Cell
 from benchmarks.evidence.drift import SHAPES, SIZES, Drift, count_winners
 from benchmarks.evidence.tables import print_table
-from benchmarks.evidence.trials import count_errors
+from benchmarks.evidence.trials import count_errors, count_false_winners
 
 Counts = dict[str, int]
 Job = Callable[..., Counts]
@@ -36,6 +36,9 @@ def jobs(shortcut: bool) -> Iterator[tuple[tuple[str, str, str], Job]]:
         for name, family in families.items():
             for attack in attacks:
                 yield (section, name, attack), partial(errors, Cell(family, attack))
+    for name, (family, attacks) in BROKEN.items():
+        for attack in attacks:
+            yield ("broken", name, attack), partial(count_false_winners, Cell(family, attack))
     for shape in SHAPES:
         for size in SIZES:
             for shares, shifting in SHARES.items():
@@ -71,6 +74,8 @@ def promised(key: tuple[str, str, str]) -> tuple[str, ...]:
     section, row, column = key
     if section == "drift":
         return ("certified",) if SHARES[column] else ("winners",)
+    if section == "broken":
+        return ("wrong",)
     return () if row in NOT_COVERED else ("missed", "wrong")
 
 
@@ -79,7 +84,7 @@ def main() -> int:
     parser.add_argument("--runs", type=int, default=1000, help="seeded runs in each cell")
     parser.add_argument("--jobs", type=int, default=1, help="processes")
     parser.add_argument("--resume", type=Path, help="keep finished cells in this file")
-    parser.add_argument("--only", choices=["certified", "auto", "drift"])
+    parser.add_argument("--only", choices=["certified", "auto", "broken", "drift"])
     parser.add_argument("--no-shortcut", action="store_true", help="read every look in full")
     args = parser.parse_args()
     results = measure(args)
@@ -87,6 +92,7 @@ def main() -> int:
     for section, title, first, shown in (
         ("certified", "Stated assumption: missed / wrong", "Law", ("missed", "wrong")),
         ("auto", 'std="auto": missed / wrong', "Law", ("missed", "wrong")),
+        ("broken", "False assumption: winners", "Law", ("wrong",)),
         (
             "drift",
             "Drift: winners / certified / warned",
@@ -99,7 +105,7 @@ def main() -> int:
             if part == section:
                 rows.setdefault(row, {})[column] = " / ".join(str(counts[name]) for name in shown)
         if rows:
-            columns = list(next(iter(rows.values())))
+            columns = list(dict.fromkeys(column for cells in rows.values() for column in cells))
             body = ([row, *(cells.get(c, "") for c in columns)] for row, cells in rows.items())
             print_table(f"{title}, of {args.runs:,} runs", [first, *columns], body)
 

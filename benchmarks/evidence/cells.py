@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from streamcatoni.estimators.assumptions import Assumptions
+from streamcatoni.maths.capped import capped_bets
 from streamcatoni.maths.outliers import DISTANCES
 from streamcatoni.simulate import (
     Attack,
@@ -28,7 +29,9 @@ from streamcatoni.simulate import (
 
 DELTA = 0.05
 FIRST_BURST = 32
-ATTACKS = ("none", "far", "both far", "thresholds", "decoy", "bursts", "strong")
+ATTACKS = ("none", "far", "both far", "thresholds", "dips", "caps", "decoy", "bursts", "strong")
+# The stakes, by position, at which "dips" and "caps" aim: those that runs of this length use.
+_AIMED_AT = slice(3, 11)
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,8 @@ class Family:
     assumption: dict[str, Any]
     rate: float = 0.02
     horizon: int = 10_000
+    stated_share: float = 1.0
+    """How much of the forged rate is stated as the contamination."""
 
 
 def _stated(law: Law, p: float = 2.0, **size: Any) -> Family:
@@ -79,6 +84,31 @@ NOT_COVERED = {
 }
 
 
+def _understated(law: Law, factor: float, **more: Any) -> Family:
+    return Family(law, {"std": law.std / factor}, **more)
+
+
+# False assumptions, with the attacks that go with each. The doubt bets must keep winners rare.
+BROKEN = {
+    **{
+        f"{name}, `std` {factor:g} times too low": (_understated(law, factor), ("none", "both far"))
+        for name, law in (("Gaussian", Gaussian()), ("lognormal", Lognormal()))
+        for factor in (1.2, 1.5, 2, 3)
+    },
+    **{
+        f"{name}, twice the stated fraud": (
+            _understated(law, factor, stated_share=0.5),
+            ("both far", "caps"),
+        )
+        for name, law, factor in (
+            ("Gaussian", Gaussian(), 1),
+            ("lognormal", Lognormal(), 1),
+            ("Gaussian with a `std` 2 times too high", Gaussian(), 0.5),
+        )
+    },
+}
+
+
 @dataclass(frozen=True)
 class Cell:
     """One family under one attack."""
@@ -95,9 +125,10 @@ class Cell:
 
     @property
     def options(self) -> dict[str, Any]:
+        family = self.family
         return {
-            **self.family.assumption,
-            "contamination": 0.0 if self.attack == "none" else self.family.rate,
+            **family.assumption,
+            "contamination": 0.0 if self.attack == "none" else family.rate * family.stated_share,
             "adversary": "strong" if self.attack == "strong" else "huber",
             "delta": self.delta,
         }
@@ -108,7 +139,10 @@ class Cell:
 
     def _pushing(self, sign: int) -> Attack | None:
         law, rate = self.family.law, self.family.rate
-        scale = Assumptions(**self.family.assumption).scale or law.std
+        assumed = Assumptions(**self.family.assumption)
+        scale, bets = assumed.scale or law.std, capped_bets(assumed.p, rate)
+        # The lowest points of the bets against this push, and just under each cap of those for it.
+        aimed = {"dips": -bets.lowest[_AIMED_AT], "caps": 0.99 * bets.right[_AIMED_AT, 0]}
         if "bounds" in self.family.assumption:
             # The only threshold of a range is its end.
             inside = [law.mean + 0.99 * (law.bounds[sign > 0] - law.mean)]
@@ -124,6 +158,8 @@ class Cell:
                 return Huber(rate, far)
             case "thresholds":
                 return Huber(rate, Discrete(inside))
+            case "dips" | "caps":
+                return Huber(rate, Discrete(law.mean + sign * scale * aimed[self.attack].ravel()))
             case "decoy":
                 # Blatant forgeries on the wrong side are charged to the budget; the rest hide.
                 return Huber(rate, Discrete([opposite, inside[0]]))

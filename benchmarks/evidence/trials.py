@@ -3,11 +3,13 @@
 A simulation knows which values are clean, and that gives an exact shortcut. While the counts of
 forged and of far clean values are within their bounds, the library's evidence at the true mean is
 at most the clean values' own. So nothing can go wrong at a look where that is short of the level,
-and it takes one cumulative sum to tell. Every other look goes through the library.
+and it takes one cumulative sum to tell. Every other look goes through the library. Likewise no
+winner can be named while the capped bets, summed by their definition at the true mean, are short.
 
 The shortcut is not taken on trust: in every run the library is also read at the look of most
 danger, and if its evidence there exceeds the clean values', the whole run goes through it. Every
-tenth run is a real experiment whatever the shortcut says, as is every run with an estimated scale.
+tenth run is a real experiment whatever the shortcut says, as is every run with an estimated scale
+or with bounds, which the matched test decides.
 """
 
 import itertools
@@ -29,6 +31,7 @@ from streamcatoni.experiment.methods.protocol import GROWTH
 from streamcatoni.maths import pair
 from streamcatoni.maths.bets import WEIGHTS, MomentBet, RangeBet
 from streamcatoni.maths.buckets import Buckets
+from streamcatoni.maths.capped import CappedBets, capped_bets
 from streamcatoni.maths.counts import count_bounds
 from streamcatoni.maths.outliers import DISTANCES
 from streamcatoni.simulate import Sample, sample
@@ -73,30 +76,41 @@ class Trial:
         estimated = self.assumed.scale is None
         followed = {"down": down} if estimated else {"up": up, "down": down}
         found = Counter({f"missed {arm}": int(p.misses(shortcut)) for arm, p in followed.items()})
-        if estimated or not shortcut or not seed[-1] % 10 or self._pair_may_pass(up, down):
+        real = estimated or self.assumed.bounds or not shortcut or not seed[-1] % 10
+        if real or self._pair_may_pass(up, down):
             found["experiments"] = 1
-            found["wrong"] = int(self._winner(up.drawn.values, down.drawn.values) is not None)
+            found["wrong"] = int(winner(self.cell, up.drawn, down.drawn) is not None)
         return found
 
     def _pair_may_pass(self, up: "Path", down: "Path") -> bool:
+        if self.assumed.capped_bets:
+            bets = capped_bets(self.assumed.p, self.assumed.contamination)
+            mixtures = (
+                pair.mixture(up.capped_sums(bets, s), down.capped_sums(bets, -s), bets.weights)
+                for s in (1, -1)
+            )
+            return any(each.max() * self.pair_budget.end * ROOM >= 1 for each in mixtures)
         if not (up.dominated and down.dominated) or up.overrun.any() or down.overrun.any():
             return True
         for sign in (1, -1):
-            a, b = up.pair_sums(sign), down.pair_sums(-sign)
+            a, b = up.sums[sign], down.sums[-sign]
             # Under contamination, an arm's first end can also misplace the far points.
             anchors = max(_wealth(a).max(), _wealth(b).max()) * self.pair_budget.anchor
-            if max(pair._mixture(a, b).max() * self.pair_budget.end, anchors) * ROOM >= 1:
+            if max(pair.mixture(a, b, WEIGHTS).max() * self.pair_budget.end, anchors) * ROOM >= 1:
                 return True
         return False
 
-    def _winner(self, up: np.ndarray, down: np.ndarray) -> str | None:
-        experiment, start = Experiment(["up", "down"], **self.cell.options), 0
-        for end in phase_ends(len(up)):
-            for event in experiment.observe_batch({"up": up[start:end], "down": down[start:end]}):
-                if isinstance(event, Finished):
-                    return event.best
-            start = end
-        return None
+
+def winner(cell: Cell, up: Sample, down: Sample) -> str | None:
+    """The arm that a real experiment names, if any."""
+    experiment, start = Experiment(["up", "down"], **cell.options), 0
+    for end in phase_ends(cell.horizon):
+        batch = {"up": up.values[start:end], "down": down.values[start:end]}
+        for event in experiment.observe_batch(batch):
+            if isinstance(event, Finished):
+                return event.best
+        start = end
+    return None
 
 
 class Path:
@@ -114,7 +128,7 @@ class Path:
         """Whether the interval leaves the mean out at any look."""
         trial = self.trial
         if shortcut:
-            danger = np.maximum(*map(_wealth, self._sums.values())) * trial.budget.end
+            danger = np.maximum(*map(_wealth, self.sums.values())) * trial.budget.end
             # Nothing is learnt from a look so early that the ends are still unbounded.
             worst = int(np.where(trial.looks >= 32, danger, 0).argmax())
             chosen = (danger * ROOM >= 1) | self.overrun
@@ -128,11 +142,20 @@ class Path:
                 return False
         return any(self._missed(reading) for _, reading in self._all_readings)
 
-    def pair_sums(self, sign: int) -> np.ndarray:
-        """The clean sums of the pair test's bets on one side."""
-        return (
-            self._range_sums(sign, paired=True) if self.trial.assumed.bounds else self._sums[sign]
-        )
+    def capped_sums(self, bets: CappedBets, sign: int) -> np.ndarray:
+        """The capped bets' wealth at the mean on all values, by look and stake."""
+        trial, rate = self.trial, self.trial.assumed.contamination
+        points, tally = self._tally_of(np.arange(len(self.drawn.values)), self.drawn.values)
+        z = sign * (points[:, None, None] - trial.mean) / trial.assumed.scale
+        paid = np.log1p(bets.stakes[:, None] * z + bets.shapes * np.abs(z) ** bets.p)
+        paid = (paid - np.log1p(bets.shapes)).astype(np.float32).reshape(len(points), -1)
+        terms = []
+        for caps, log_shares in zip(bets.caps[:, 0].T, bets.log_shares.T, strict=True):
+            caps = caps.repeat(len(log_shares))
+            sums = tally @ np.minimum(paid, np.log(caps, dtype=np.float32))
+            sums = sums.cumsum(axis=0) - trial.looks[:, None] * np.log1p(rate * (caps - 1))
+            terms.append(sums.reshape(len(sums), -1, len(log_shares)) + log_shares)
+        return np.log(np.exp(np.clip(terms, -80, 80)).sum(axis=(0, 3)))
 
     @cached_property
     def overrun(self) -> np.ndarray:
@@ -156,7 +179,7 @@ class Path:
             return True
         return all(
             (reading.side(sign).evidence.sums(sign * self.trial.mean) <= sums[look] + 0.05).all()
-            for sign, sums in self._sums.items()
+            for sign, sums in self.sums.items()
         )
 
     def _readings(self, looks: Iterable[int]) -> Iterator[tuple[int, Inference]]:
@@ -183,11 +206,11 @@ class Path:
         return np.array([reading.scale or math.inf for _, reading in self._all_readings])
 
     @cached_property
-    def _sums(self) -> dict[int, np.ndarray]:
+    def sums(self) -> dict[int, np.ndarray]:
         """For each side, the clean values' sums of bets at the mean, by look and stake."""
         assumed, mean = self.trial.assumed, self.trial.mean
         if assumed.bounds:
-            return {sign: self._range_sums(sign, paired=False) for sign in (1, -1)}
+            return {sign: self._range_sums(sign) for sign in (1, -1)}
         bet = MomentBet(assumed.scale or 1.0, assumed.p)
         if assumed.scale:
             points, tally = self._tally
@@ -203,8 +226,8 @@ class Path:
         # ψ is odd.
         return {sign: sign * payoffs - self._clean_counts * bet.fees for sign in (1, -1)}
 
-    def _range_sums(self, sign: int, paired: bool) -> np.ndarray:
-        bet = RangeBet(*self.trial.assumed.bounds, paired=paired)
+    def _range_sums(self, sign: int) -> np.ndarray:
+        bet = RangeBet(*self.trial.assumed.bounds, paired=False)
         points, tally = self._tally
         payoffs = (bet if sign > 0 else bet.negated()).payoffs(
             sign * points, sign * self.trial.mean
@@ -214,11 +237,13 @@ class Path:
     @cached_property
     def _tally(self) -> tuple[np.ndarray, csr_array]:
         """The distinct clean values, and how often each arrives between two looks."""
-        values = self.drawn.clean[self._clean]
-        points = np.unique(values)
-        cells = self.trial.look_of[self._clean], points.searchsorted(values)
+        return self._tally_of(self._clean, self.drawn.clean[self._clean])
+
+    def _tally_of(self, times: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, csr_array]:
+        points, rows = np.unique(values, return_inverse=True)
+        cells = self.trial.look_of[times], rows
         shape = len(self.trial.looks), len(points)
-        return points, csr_array((np.ones(len(values)), cells), shape=shape)
+        return points, csr_array((np.ones(len(values), np.float32), cells), shape=shape)
 
 
 def _grown(buffer: Buffer, values: np.ndarray) -> Buckets:
@@ -241,3 +266,13 @@ def count_errors(cell: Cell, runs: int, seed: int = 0, shortcut: bool = True) ->
         "wrong": found["wrong"],
         "experiments": found["experiments"],
     }
+
+
+def count_false_winners(cell: Cell, runs: int, seed: int = 0) -> dict[str, int]:
+    """The same winners for a cell whose assumptions are false, where no shortcut holds."""
+    law, attacks = cell.family.law, list(enumerate(cell.attacks.values()))
+    drawn = (
+        [sample(law, cell.horizon, attack, (seed, run, i)) for i, attack in attacks]
+        for run in range(runs)
+    )
+    return {"wrong": sum(winner(cell, *arms) is not None for arms in drawn)}

@@ -84,6 +84,11 @@ class Assumptions:
         return None if isinstance(self.std, str) else self.std
 
     @property
+    def capped_bets(self) -> bool:
+        """Whether the pair test can use the capped bets, which need no count of forgeries."""
+        return self.adversary == "huber" and self.bounds is None
+
+    @property
     def suffix(self) -> str:
         """The settings that are not the default, as the tail of a name: `_std_2.0`."""
         parts: list[Any] = []

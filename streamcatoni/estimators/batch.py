@@ -134,7 +134,7 @@ def _most_corrupt(n: int, rate: float, beta: float) -> int:
     # scipy.stats is slow to import, and its quantile is wrong for a β below 1e-16.
     from scipy.special import betainc
 
-    return bisect_left(range(n), True, key=lambda k: betainc(k + 1, n - k, rate) <= beta)
+    return bisect_left(range(n), True, key=lambda k: float(betainc(k + 1, n - k, rate)) <= beta)
 
 
 def _huber_refusal(n: int, theorem: Theorem, assumed: Assumptions) -> Infeasible:

@@ -62,14 +62,14 @@ class Buffer:
     @property
     def raw_mean(self) -> float:
         """The plain mean of the values before clipping; 0.0 when empty."""
-        return self._unclipped().mean
+        return self.unclipped().mean
 
     @property
     def clipping_warning(self) -> str | None:
         """Says so if the bounds cut off more than a cap on outliers would."""
         if not self.bounds:
             return None
-        raw = self._unclipped()
+        raw = self.unclipped()
         clipped = raw[(raw.means < self.bounds[0]) | (raw.means > self.bounds[1])].n
         if clipped <= 10 + 0.1 * raw.n:
             return None
@@ -147,7 +147,8 @@ class Buffer:
         buffer.settled = stored.settled
         return buffer
 
-    def _unclipped(self) -> Buckets:
+    def unclipped(self) -> Buckets:
+        """The summary of all values as they came, whatever the bounds."""
         return Buckets.pooled([self.folded, Buckets.exact(np.array(self.pending))])
 
     def _summary(self, n: int) -> Buckets:

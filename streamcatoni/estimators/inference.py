@@ -4,60 +4,27 @@ from __future__ import annotations
 
 import math
 from functools import cached_property
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from streamcatoni.estimators.assumptions import Assumptions, Pair
+from streamcatoni.estimators.budget import Budget
+from streamcatoni.estimators.lower_end import LowerEnd
 from streamcatoni.estimators.point import locate
 from streamcatoni.maths.bets import Bet, MomentBet, RangeBet
 from streamcatoni.maths.buckets import Buckets
-from streamcatoni.maths.evidence import Evidence
-from streamcatoni.maths.outliers import forged_below, mildest_below, surely_forged
-from streamcatoni.maths.scale import estimated_scale
+from streamcatoni.maths.doubt import Doubt
+from streamcatoni.maths.outliers import DISTANCES, surely_forged
+from streamcatoni.maths.rough import rough_ends
+from streamcatoni.maths.scale import estimated_scale, rounded_up, seen_scale
 
-# This many points beyond the budget are a stray glitch. More refute the assumptions.
-GLITCHES = 3
+__all__ = ["BLATANT", "Budget", "Inference", "Sign"]
+
 # +1 is the evidence that the mean is high, -1 that it is low.
 Sign = Literal[1, -1]
-
-
-class Budget(NamedTuple):
-    """How the probability of error is spent."""
-
-    end: float
-    """On an end of the interval, or on the pair test."""
-    corrupt: float
-    """On the number of corrupt points."""
-    anchor: float
-    """On the first end, from which distances to far points are measured."""
-    far: float
-    """On one side's counts of clean far points."""
-    paired: bool = False
-    """Whether it is for a pair test, which takes its own bets and needs the ends only roughly."""
-
-    @classmethod
-    def for_interval(cls, assumptions: Assumptions, delta: float) -> Budget:
-        count, far = delta / 4, 0.075 * delta
-        end = (delta - _overhead(assumptions, count, 2 * far)) / 2
-        # The first end fails only when the final one does, so at the same level it is free.
-        return cls(end, count, end, far)
-
-    @classmethod
-    def for_pairs(cls, assumptions: Assumptions, delta: float, arms: int) -> Budget:
-        """Only tests against a best arm can do harm.
-
-        Naming a winner among tied arms is an error too. It takes the elimination of one of any two
-        of them, hence 2 (K - 1) tests, and both sides of every arm.
-        """
-        count, far = delta / 4, 0.025 * delta
-        end = delta - _overhead(assumptions, count, 4 * far)
-        return cls(end / (2 * (arms - 1)), count / arms, far / arms, far / arms, paired=True)
-
-
-def _overhead(assumptions: Assumptions, count: float, far: float) -> float:
-    """What contamination takes from δ. A fixed count and a range need nothing."""
-    if not assumptions.contamination:
-        return 0.0
-    return count * (assumptions.adversary == "huber") + far * (assumptions.bounds is None)
+# No drift of a few σ leaves values this many σ from every mean.
+BLATANT = 8.0
+# While the doubt bets' wealth is this or more, the pair test decides nothing.
+_DOUBTFUL = 2.0
 
 
 class Inference:
@@ -88,7 +55,7 @@ class Inference:
             self.scale = estimated_scale(sample, self.k)
 
     @cached_property
-    def _sides(self) -> dict[Sign, Side] | None:
+    def _sides(self) -> dict[Sign, LowerEnd] | None:
         self.assumptions.require()
         if not self.sample.n or self.scale is None:
             return None
@@ -99,11 +66,11 @@ class Inference:
             bet = MomentBet(self.scale, self.assumptions.p)
         rest = self.assumptions, self.budget, self.k, self.scale
         return {
-            1: Side(self.sample, bet, *rest),
-            -1: Side(self.sample.negated(), bet.negated(), *rest),
+            1: LowerEnd(self.sample, bet, *rest),
+            -1: LowerEnd(self.sample.negated(), bet.negated(), *rest),
         }
 
-    def side(self, sign: Sign) -> Side | None:
+    def side(self, sign: Sign) -> LowerEnd | None:
         """One side's evidence, about the data times `sign`. None without data or a scale."""
         return self._sides[sign] if self._sides else None
 
@@ -114,6 +81,16 @@ class Inference:
             return self.assumptions.bounds or (-math.inf, math.inf)
         return self._sides[1].end, 0.0 - self._sides[-1].end
 
+    @cached_property
+    def rough_ends(self) -> Pair:
+        """A cheap guess of where this arm's bets pass, which proves nothing."""
+        assumed, n = self.assumptions, self.sample.n
+        if not n or self.scale is None:
+            return -math.inf, math.inf
+        k = assumed.contamination * n if assumed.capped_bets else self.k
+        p = None if assumed.bounds else assumed.p
+        return rough_ends(self.sample, self.scale, p, k, self.budget.end)
+
     @property
     def interval(self) -> Pair:
         """Holds the mean at all times; says nothing while the assumptions are contradicted."""
@@ -122,42 +99,92 @@ class Inference:
         return self.ends
 
     @cached_property
+    def _forged(self) -> tuple[int, int]:
+        """Lower bounds on the number of corrupt points: by any distance, and by blatant ones."""
+        if self.scale is None or self.assumptions.bounds:
+            return 0, 0
+        counts = surely_forged(self.sample, self.scale, self.assumptions.p, 4 * self.budget.corrupt)
+        return int(counts.max()), int(counts[DISTANCES >= BLATANT].max())
+
+    @property
     def surely_forged(self) -> int:
         """A lower bound on the number of corrupt points, with a δ of its own."""
-        if self.scale is None or self.assumptions.bounds:
-            return 0
-        return surely_forged(self.sample, self.scale, self.assumptions.p, 4 * self.budget.corrupt)
+        return self._forged[0]
 
     @property
     def contamination_interval(self) -> Pair:
+        """At least the share proved forged. At most the budget, unless the data refute that."""
         self.assumptions.require()
-        if not self.sample.n:
+        if not (n := self.sample.n):
             return 0.0, 1.0
-        return self.surely_forged / self.sample.n, max(self.surely_forged, self.k) / self.sample.n
+        return self.surely_forged / n, 1.0 if self.contradicted else self.k / n
+
+    @property
+    def overspent(self) -> bool:
+        """Whether more values are proved forged than allowed, too far out for drift to explain."""
+        return self._forged[1] > self.k
 
     @cached_property
-    def excess(self) -> int:
-        """How many points are certainly corrupt beyond those that the budget allows."""
+    def doubtful(self) -> bool:
+        """Whether the values speak against the assumptions enough to hold the pair test."""
+        return self.surely_forged > self.k or self._doubted(self.assumptions.scale)
+
+    @cached_property
+    def too_spread(self) -> bool:
+        """Whether the stated spread is refuted, which drift can do as well as forgeries."""
+        doubt = self._doubt(self.assumptions.scale) if self.doubtful else None
+        if self.surely_forged > self.k or (doubt and doubt.proved(self.budget.doubt)):
+            return True
+        # The pair test has no use for the ends, which are dear.
+        if self.budget.paired:
+            return False
         far = sum(side.forged[0] for side in (self._sides or {}).values())
-        return max(0, self.surely_forged - self.k, far - self.k)
+        return far > self.k or self.ends[0] > self.ends[1]
 
     @property
     def contradicted(self) -> bool:
-        return self.excess > GLITCHES or self.ends[0] > self.ends[1]
+        return self.overspent or self.too_spread
 
     @property
     def warning(self) -> str | None:
-        """What the data say against the assumptions, if anything."""
-        assumed = self.assumptions
+        """What the data say against the assumptions, if they refute them."""
+        if not self.contradicted:
+            return None
+        assumed, n = self.assumptions, self.sample.n
         bound = "bounds" if assumed.bounds else "moment" if assumed.moment else "std"
+        seen = f"the values spread further than this {bound} and contamination allow"
         if self.surely_forged > self.k:
-            return (
-                f"at least {self.surely_forged:,} of {self.sample.n:,} values are too far out "
-                f"for this {bound}, where contamination={assumed.contamination:g} allows {self.k:,}"
+            seen = (
+                f"at least {self.surely_forged:,} of {n:,} values are too far out for this "
+                f"{bound}, where contamination={assumed.contamination:g} allows {self.k:,}"
             )
-        if self.excess or self.contradicted:
-            return f"no mean leaves as few values far out as this {bound} and contamination allow"
-        return None
+        fitting = self._fitting_bound()
+        return f"{seen}; if they are genuine, {fitting} would fit" if fitting else seen
+
+    def _fitting_bound(self) -> str | None:
+        """A bound on the tails that the values would raise no doubt of."""
+        assumed, p = self.assumptions, self.assumptions.p
+        if assumed.bounds or assumed.scale is None:
+            return None
+        scale = 1.05 * max(assumed.scale, seen_scale(self.sample, p, self.k))
+        if not scale < 1e140:
+            return None
+        while self._doubted(scale):
+            scale *= 1.25
+        if assumed.moment:
+            return f"moment=({p:g}, {rounded_up(scale**p):g})"
+        return f"std={rounded_up(scale):g}"
+
+    def _doubt(self, scale: float | None) -> Doubt | None:
+        assumed = self.assumptions
+        if scale is None or assumed.bounds or not self.sample.n:
+            return None
+        strong = assumed.adversary == "strong"
+        return Doubt(self.sample, scale, assumed.p, assumed.contamination, strong)
+
+    def _doubted(self, scale: float | None) -> bool:
+        doubt = self._doubt(scale)
+        return doubt is not None and doubt.seen(_DOUBTFUL)
 
     @cached_property
     def estimate(self) -> float:
@@ -168,57 +195,3 @@ class Inference:
             return centre
         lower, upper = self.interval
         return min(max(centre, lower), upper)
-
-
-class Side:
-    """The lower end of a sample, with far points below it charged to the budget."""
-
-    def __init__(
-        self,
-        sample: Buckets,
-        bet: Bet,
-        assumptions: Assumptions,
-        budget: Budget,
-        k: int,
-        scale: float,
-    ) -> None:
-        self._sample, self._bet, self._assumptions = sample, bet, assumptions
-        self._budget, self._k, self._scale = budget, k, scale
-        self._strong = assumptions.adversary == "strong"
-        self._precision = 1e-2 if budget.paired else 1e-6
-
-    @cached_property
-    def _uncharged(self) -> Evidence:
-        return Evidence(self._sample, self._bet, self._k, self._strong)
-
-    @cached_property
-    def _anchor(self) -> float:
-        return self._uncharged.lower_end(self._budget.anchor, self._precision)
-
-    @cached_property
-    def forged(self) -> tuple[int, float]:
-        """How many points are certainly corrupt among those below a line, and that line."""
-        sample, rest = self._sample, (self._scale, self._assumptions.p, self._budget.far)
-        # The mean is within about σ of the median, so this spares clean samples the anchor.
-        if self._assumptions.bounds or not forged_below(sample, sample.median + rest[0], *rest)[0]:
-            return 0, -math.inf
-        return forged_below(sample, self._anchor, *rest)
-
-    @cached_property
-    def evidence(self) -> Evidence:
-        if not self._k or not self.forged[0]:
-            return self._uncharged
-        count, line = self.forged
-        known = mildest_below(self._sample, line, min(count, self._k))
-        return Evidence(self._sample, self._bet, self._k, self._strong, known)
-
-    @cached_property
-    def end(self) -> float:
-        if self.evidence is self._uncharged and self._budget.anchor == self._budget.end:
-            return self._anchor
-        return self.evidence.lower_end(self._budget.end, self._precision)
-
-    @property
-    def length(self) -> float:
-        """Of the order of the distance from the end to the mean, but for contamination."""
-        return self._bet.first_guess(self._sample)[1]

@@ -13,6 +13,7 @@ from streamcatoni.checks import Floats, finite_array
 from streamcatoni.estimators.assumptions import Assumptions, Pair
 from streamcatoni.estimators.buffer import Buffer
 from streamcatoni.maths.buckets import Buckets, largest
+from streamcatoni.maths.scale import rounded_up
 
 # Fewer values than this away from the median say nothing of a tail.
 _FEWEST = 20
@@ -141,7 +142,7 @@ def examine(sample: Buckets, contamination: float) -> tuple[Suggestion, Buckets]
             f"{tail.ranks[apart - 1]:,.0f} of {sample.n:,} values. They inflate this bound; if "
             "they are forged, ask again with a higher contamination."
         )
-    std, moment = (_rounded_up(scale), None) if p == 2 else (None, (p, _rounded_up(scale**p)))
+    std, moment = (rounded_up(scale), None) if p == 2 else (None, (p, rounded_up(scale**p)))
     return Suggestion(std, moment, sample.n, set_aside, index, tuple(notes)), clean
 
 
@@ -217,9 +218,3 @@ def _tail_warnings(index: float, p: float) -> list[str]:
         f"The tail looks too heavy for a variance {found}, so this is a bound on a lower moment; "
         "capping the values with bounds would need far fewer samples."
     ]
-
-
-def _rounded_up(value: float) -> float:
-    """To two significant digits."""
-    exponent = math.floor(math.log10(value)) - 1
-    return float(f"{math.ceil(value / 10.0**exponent)}e{exponent}")

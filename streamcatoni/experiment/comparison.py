@@ -6,12 +6,15 @@ import dataclasses
 import math
 from collections.abc import Mapping
 
+import numpy as np
+
 from streamcatoni.estimators.assumptions import Pair
-from streamcatoni.estimators.inference import Budget, Inference, Sign
+from streamcatoni.estimators.inference import BLATANT, Budget, Inference, Sign
 from streamcatoni.experiment.settings import Arm
 from streamcatoni.experiment.verdict import Difference
 from streamcatoni.maths import pair
 from streamcatoni.maths.bisection import last_holding
+from streamcatoni.maths.capped import CappedEvidence, capped_bets
 from streamcatoni.maths.evidence import Evidence
 
 # With fewer forgeries than this expected in an arm, sampling error is still the larger part, and
@@ -40,13 +43,31 @@ def _nearly_constant(arm: Inference) -> bool:
 
 
 def beats(a: Inference, b: Inference, sign: Sign, margin: float = 0.0) -> bool:
-    """Whether a's mean times `sign` is proved to exceed b's, less `margin`."""
-    above, below = a.side(sign), b.side(_opposite(sign))
-    if above is None or below is None or math.isinf(above.end) or math.isinf(below.end):
-        return False
-    stride = sum(side.length for side in (above, below)) / 2
-    start = above.end / 2 - (below.end + margin) / 2
-    return pair.beats(above.evidence, below.evidence, a.budget.end, margin, start, stride)
+    """Whether a's mean times `sign` is proved to exceed b's less `margin`, beyond doubt."""
+    return _passes(a, b, sign, margin) and not (a.doubtful or b.doubtful)
+
+
+def _passes(
+    a: Inference, b: Inference, sign: Sign, margin: float, weighted_for: float | None = None
+) -> bool:
+    higher, lower = (_bets(arm, weighted_for) for arm in (a, b)[::sign])
+    return bool(higher and lower and pair.beats(higher, lower, a.budget.end, margin))
+
+
+def _bets(arm: Inference, weighted_for: float | None = None) -> pair.Bets | None:
+    """None without data or a scale. The capped bets are by default weighted for the stated rate."""
+    assumed, sample = arm.assumptions, arm.sample
+    if not sample.n or arm.scale is None:
+        return None
+    if not assumed.capped_bets:
+        above, below = arm.side(1), arm.side(-1)
+        assert above
+        assert below
+        return pair.Bets(above.evidence, below.evidence, arm.rough_ends)
+    rate = assumed.contamination
+    bets = capped_bets(assumed.p, rate if weighted_for is None else weighted_for)
+    up, down = (CappedEvidence(s, bets, arm.scale, rate) for s in (sample, sample.negated()))
+    return pair.Bets(up, down, arm.rough_ends)
 
 
 def inseparable(a: Inference, b: Inference, margin: float) -> bool:
@@ -54,23 +75,39 @@ def inseparable(a: Inference, b: Inference, margin: float) -> bool:
 
     It takes blatant forgeries out and keeps the whole budget, since a forger may yet hide better.
     """
-    (a_now, a_limit), (b_now, b_limit) = _hidden_forgery_ends(a), _hidden_forgery_ends(b)
+    (a_now, a_limit, a_pad), (b_now, b_limit, b_pad) = map(_hidden_forgery_ends, (a, b))
     # A gap at the very edge of what can be faked would otherwise keep a test running for ever.
     edge = 0.05 * (a_limit[1] - a_limit[0] + b_limit[1] - b_limit[0])
+    luck = 0.0
     for now, limit in (
         (a_now[0] - b_now[1], a_limit[0] - b_limit[1]),
         (b_now[0] - a_now[1], b_limit[0] - a_limit[1]),
     ):
         if not limit + 3 * (limit - now) + margin < edge < math.inf:
             return False
-    return True
+        luck = max(luck, limit - now)
+    if not a.assumptions.capped_bets:
+        return True
+    # Where forgeries use up the stated spread, the capped bets reach further than those ends.
+    a, b, slack = _endless(a), _endless(b), margin + luck - edge - a_pad - b_pad
+    return not (_passes(a, b, 1, slack) or _passes(b, a, 1, slack))
 
 
-def _hidden_forgery_ends(arm: Inference) -> tuple[Pair, Pair]:
-    """The interval as it is, and as it would be with no sampling error."""
+def _endless(arm: Inference) -> Inference:
+    """Very many values like these, but for the blatant ones."""
+    sample, reach = arm.sample, 2 * BLATANT * (arm.scale or 0.0)
+    near = sample[(sample.maxs >= sample.median - reach) & (sample.mins <= sample.median + reach)]
+    if sample.n - near.n > 2 * arm.surely_forged:
+        near = sample
+    many = dataclasses.replace(near, counts=1e4 * near.counts)
+    return Inference(many, arm.assumptions, arm.budget, arm.scale)
+
+
+def _hidden_forgery_ends(arm: Inference) -> tuple[Pair, Pair, float]:
+    """The interval as it is, as it would be with no sampling error, and the padding of both."""
     lower, upper = arm.side(1), arm.side(-1)
     if lower is None or upper is None:
-        return (-math.inf, math.inf), (-math.inf, math.inf)
+        return (-math.inf, math.inf), (-math.inf, math.inf), 0.0
     sample = arm.sample.trimmed(lower.forged[0], upper.forged[0])
     strong = arm.assumptions.adversary == "strong"
 
@@ -84,7 +121,7 @@ def _hidden_forgery_ends(arm: Inference) -> tuple[Pair, Pair]:
     # Near-constant rewards leave nothing to strike out, and a test of them would never end.
     least = arm.assumptions.contamination * (arm.scale or 0.0)
     pad = max(0.0, least - (limit[1] - limit[0]) / 2)
-    return (now[0] - pad, now[1] + pad), (limit[0] - pad, limit[1] + pad)
+    return (now[0] - pad, now[1] + pad), (limit[0] - pad, limit[1] + pad), pad
 
 
 def fraud_survived(
@@ -92,17 +129,18 @@ def fraud_survived(
 ) -> float:
     """The largest contamination up to `most` at which a still beats b; at least `proved`.
 
-    Every rate tried splits δ in the same way, and a pass at one rate implies a pass at the true one
-    if that is lower. So the search costs no δ.
+    Every rate tried has the same bets and splits δ in the same way, so a pass at one
+    rate implies a pass at the true one if that is lower. The search costs no δ.
     """
+    weighted_for = a.assumptions.contamination or 0.01
+
+    def at(arm: Inference, rate: float) -> Inference:
+        assumed = dataclasses.replace(arm.assumptions, contamination=rate)
+        budget = Budget.for_pairs(assumed, assumed.delta, arms)
+        return Inference(arm.sample, assumed, budget, arm.scale)
 
     def passes(rate: float) -> bool:
-        both = []
-        for r in (a, b):
-            assumed = dataclasses.replace(r.assumptions, contamination=rate)
-            budget = Budget.for_pairs(assumed, assumed.delta, arms)
-            both.append(Inference(r.sample, assumed, budget, r.scale))
-        return beats(both[0], both[1], sign, margin)
+        return _passes(at(a, rate), at(b, rate), sign, margin, weighted_for)
 
     # A test that has only just passed, as most have, is settled by the first try.
     low, high = max(1.03 * proved, 0.1 / max(a.sample.n, b.sample.n, 1)), most
@@ -112,43 +150,38 @@ def fraud_survived(
 
 
 def difference(arm: Inference, control: Inference, arms: int) -> Difference:
-    """The pair test inverted: the shifts that it cannot refute in either direction.
+    """The pair test inverted: the range over the pairs of means that neither direction refutes.
 
     That is 2 (K - 1) tests over all arms, which is what the eliminations' budget pays for.
     """
-    budget = Budget.for_pairs(arm.assumptions, arm.assumptions.delta, arms)
-    a, c = (Inference(r.sample, r.assumptions, budget, r.scale) for r in (arm, control))
-    # The strong adversary voids the pair test at unequal counts, so each arm stands alone.
-    strong = arm.assumptions.adversary == "strong"
-    level = budget.end * (0.5 if strong else pair.SOLO)
-    (a_low, a_high), (c_low, c_high) = (
-        _solo_ends(r, level, trusted=not shown.contradicted)
-        for r, shown in ((a, arm), (c, control))
-    )
-    lower, upper = a_low - c_high, a_high - c_low
-    if not strong and upper - lower < math.inf and not (arm.contradicted or control.contradicted):
-        middle = lower / 2 + upper / 2
-        lower, upper = _largest_gap(a, c, lower, middle), -_largest_gap(c, a, -upper, -middle)
+    a_low, a_high, c_low, c_high = _plausible_means(arm, control, arms)
     estimate = arm.estimate - control.estimate
-    lower, upper = min(lower, estimate), max(upper, estimate)
     relative = estimate / abs(control.estimate) if control.estimate else None
     ratios = [-math.inf, math.inf]
-    if (c_low > 0 or c_high < 0) and c_high - c_low < math.inf:
-        ratios = [gap / abs(base) for gap in (lower, upper) for base in (c_low, c_high)]
-        ratios += [] if relative is None else [relative]
+    with np.errstate(over="ignore", invalid="ignore"):
+        lower, upper = float((a_low - c_high).min()), float((a_high - c_low).max())
+        if (c_low.min() > 0 or c_high.max() < 0) and upper - lower < math.inf:
+            corners = np.array([(a - c) / abs(c) for a in (a_low, a_high) for c in (c_low, c_high)])
+            ratios = [float(corners.min()), float(corners.max())]
+            ratios += [] if relative is None else [relative]
+    lower, upper = min(lower, estimate), max(upper, estimate)
     return Difference(estimate, lower, upper, relative, min(ratios), max(ratios))
 
 
-def _solo_ends(arm: Inference, level: float, trusted: bool) -> Pair:
-    lower, upper = arm.side(1), arm.side(-1)
-    if lower is None or upper is None or not trusted:
-        return arm.assumptions.bounds or (-math.inf, math.inf)
-    return lower.evidence.lower_end(level, 1e-3), -upper.evidence.lower_end(level, 1e-3)
-
-
-def _largest_gap(a: Inference, b: Inference, proved: float, beyond: float) -> float:
-    return last_holding(lambda gap: beats(a, b, 1, -gap), proved, beyond, steps=7)
-
-
-def _opposite(sign: Sign) -> Sign:
-    return -1 if sign == 1 else 1
+def _plausible_means(arm: Inference, control: Inference, arms: int) -> pair.Region:
+    assumed = arm.assumptions
+    budget = Budget.for_pairs(assumed, assumed.delta, arms)
+    both = [Inference(r.sample, r.assumptions, budget, r.scale) for r in (arm, control)]
+    # The strong adversary voids the pair test at unequal counts, so each arm stands alone.
+    strong, trusted = assumed.adversary == "strong", [not r.contradicted for r in (arm, control)]
+    if not strong and all(trusted):
+        a, c = map(_bets, both)
+        if a and c and (found := pair.region(a, c, budget.end)):
+            return found
+    ends = [assumed.bounds or (-math.inf, math.inf)] * 2
+    for row, each in enumerate(both):
+        lower, upper = each.side(1), each.side(-1)
+        if strong and trusted[row] and lower and upper:
+            low, high = (end.evidence.lower_end(budget.end / 2, 1e-3) for end in (lower, upper))
+            ends[row] = low, -high
+    return pair.Region(*np.reshape(ends, (4, 1)))

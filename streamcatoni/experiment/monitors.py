@@ -6,13 +6,15 @@ import numpy as np
 
 from streamcatoni.checks import listing
 from streamcatoni.estimators.assumptions import Assumptions, Pair
-from streamcatoni.estimators.inference import GLITCHES, Inference
+from streamcatoni.estimators.inference import Inference
 from streamcatoni.experiment import caps
 from streamcatoni.experiment.findings import Finding
 from streamcatoni.experiment.settings import Arm, Settings
 from streamcatoni.experiment.table import percent
 from streamcatoni.maths.buckets import Buckets
 
+# This many values far outside the bounds, beyond the budget, are no flood.
+_GLITCHES = 3
 # Plain means that differ by this many standard errors are worth an explanation.
 _SIGNIFICANT = 2.0
 # A test of true means gives values this many scales from the median little weight.
@@ -21,12 +23,9 @@ _DISCOUNTED = 4.0
 
 def tail_finding(arm: Arm, inference: Inference, spread_explained: bool) -> Finding | None:
     """What an arm's rewards say against a `std` or `moment`. Drift explains a wide spread."""
-    refuted = inference.excess > GLITCHES if spread_explained else inference.contradicted
-    if not inference.warning or (spread_explained and not refuted):
-        return None
-    return Finding(
-        "contradicted" if refuted else "far_values", f"Arm {arm!r}: {inference.warning}."
-    )
+    if inference.overspent if spread_explained else inference.contradicted:
+        return Finding("contradicted", f"Arm {arm!r}: {inference.warning}.")
+    return None
 
 
 def bounds_finding(whose: str, sample: Buckets, assumed: Assumptions) -> Finding | None:
@@ -34,7 +33,7 @@ def bounds_finding(whose: str, sample: Buckets, assumed: Assumptions) -> Finding
     assert assumed.bounds
     far, n = caps.FarOutside.of(sample, *assumed.bounds), sample.n
     allowed, count = assumed.corrupt_count(n, assumed.delta / 4), far.below + far.above
-    if count > allowed + GLITCHES + far.near / 4:
+    if count > allowed + _GLITCHES + far.near / 4:
         text = (
             f"{whose}: {count:,} of {n:,} values are far outside bounds={assumed.bounds}, where "
             f"contamination={assumed.contamination:g} allows {allowed:,}."

@@ -58,11 +58,16 @@ class Evidence:
             points.append(largest(sample.mins, sample.counts, self._struck)[0][-1:])
             counts.append(np.array([-float(self._struck)]))
         self._points, self._counts = np.concatenate(points), np.concatenate(counts)
+        self.weights, self.low, self.high = WEIGHTS, bet.low, bet.high
+        self._guess, self.stride = bet.first_guess(sample)
+        self._known: dict[float, Floats] = {}
         self._fees = bet.fees * (sample.n if strong else sample.n - k)
 
     @np.errstate(over="ignore", invalid="ignore")
     def sums(self, m: float) -> Floats:
         """For each stake, a lower bound on the clean sample's sum of bets at m."""
+        if m in self._known:
+            return self._known[m]
         payoffs = self.bet.payoffs(self._points, m)
         if self._struck:
             cap = payoffs[:, -1:]
@@ -74,7 +79,17 @@ class Evidence:
         sums = payoffs @ self._counts - self._fees
         if len(self._wide):
             sums += self.bet.bucket_payoffs(self._wide, m, cap) @ self._wide.counts
+        self._known[m] = sums
         return sums
+
+    # These bets fall with m.
+    sums_up_to = sums
+
+    def floors(self, left: float, right: float, steps: Floats) -> Floats:
+        """The clean sums are monotone in m, and lie below their chords by no more than the sag."""
+        first, last = self.sums(left), self.sums(right)
+        chord = first + (last - first) * steps[:, None]
+        return np.fmax(chord - self.bet.sag(self.sample.n, right - left), last)
 
     def lower_end(self, level: float, precision: float = 1e-6) -> float:
         """The largest m found whose mixture of bets reaches 1/`level`.
@@ -83,7 +98,7 @@ class Evidence:
         fraction of the interval's length; the error is always on the safe side.
         """
         offset = _LOG_WEIGHTS + math.log(level)
-        m, length = self.bet.first_guess(self.sample)
+        m, length = self._guess, self.stride
         proved, refuted = self.bet.low, self.bet.high
         previous: tuple[float, Floats] | None = None
         stride, possible = length, False

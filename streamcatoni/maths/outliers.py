@@ -42,17 +42,18 @@ def mildest_below(sample: Buckets, line: float, count: int) -> tuple[Floats, Flo
 
 
 @np.errstate(over="ignore")
-def surely_forged(sample: Buckets, scale: float, p: float, beta: float) -> int:
-    """A lower bound on the number of corrupt points that needs neither labels nor a budget.
+def surely_forged(sample: Buckets, scale: float, p: float, beta: float) -> Floats:
+    """For each distance t, a lower bound on the number of corrupt points that needs no budget.
 
     Wherever the mean is, the window of tσ to either side of it holds all but a few clean points.
     """
+    counts = np.zeros(len(DISTANCES))
     if not len(sample):
-        return 0
+        return counts
     widths = 2 * scale * DISTANCES
     useful = widths < sample.mins.max() - sample.maxs.min()
     if not useful.any():
-        return 0
+        return counts
     by_min, by_max = sample.mins.argsort(kind="stable"), sample.maxs.argsort(kind="stable")
     mins, starts = sample.mins[by_min], sample.maxs[by_max]
     begun = np.append(0, sample.counts[by_min].cumsum())
@@ -60,4 +61,5 @@ def surely_forged(sample: Buckets, scale: float, p: float, beta: float) -> int:
     # A window holds every bucket that it touches, and the fullest starts at some bucket's maximum.
     reached = mins.searchsorted(starts + widths[useful, None], "right")
     outside = sample.n - (begun[reached] - ended).max(axis=1)
-    return max(0, int((outside - _clean_limits(sample.n, p, beta)[useful]).max()))
+    counts[useful] = outside - _clean_limits(sample.n, p, beta)[useful]
+    return counts.clip(0)

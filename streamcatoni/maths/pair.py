@@ -1,95 +1,177 @@
-"""The pair test: one mean exceeds another if the evidence refutes every common value."""
+"""The pair test: which pairs of means the two arms' bets refute together.
 
-import heapq
+At the true means, a mixture of products of the arms' wealth is at most a supermartingale. So the
+true pair is ever refuted with probability at most the level, and so is any set of pairs that holds
+it. Every pair of a set is covered by proof: beyond a window by one arm's bets alone, and inside it
+by a lower bound on each cell of a grid.
+"""
+
 import math
+import sys
+from functools import lru_cache
 from itertools import pairwise
+from typing import NamedTuple, Protocol
 
 import numpy as np
+from numpy.typing import NDArray
 
 from streamcatoni.checks import Floats
-from streamcatoni.maths.bets import WEIGHTS
-from streamcatoni.maths.evidence import Evidence
-from streamcatoni.maths.root import midpoint
 
 # The weight of one arm's bets with none on the other. It lets a pair pass at any two counts.
 SOLO = 0.01
-_RUNGS = np.arange(len(WEIGHTS))
-_NEAR = np.sqrt(np.outer(WEIGHTS, WEIGHTS)) * 0.5 ** np.abs(_RUNGS - _RUNGS[:, None])
-# Equal stakes are best for arms of equal count and scale, which is the usual case.
-_PAIRED: Floats = (1 - 2 * SOLO) * (0.7 * np.diag(WEIGHTS) + 0.3 * _NEAR / _NEAR.sum())
-_MAX_EVALUATIONS = 64
-_STEPS = np.linspace(0, 1, 65)[:, None]
+_STEPS: Floats = np.linspace(0, 1, 41)
+# A window is cut into this many parts, and into more when that no longer narrows it.
+_PARTS, _MOST_PARTS, _ROUNDS = 4, 16, 12
 
 
-def beats(
-    above: Evidence, below: Evidence, level: float, margin: float, start: float, stride: float
-) -> bool:
-    """Whether μ_a > μ_b - `margin` is proved. A false claim is ever made with chance `level`.
+class Wealth(Protocol):
+    """One arm's bets that its mean is above m, as a logarithm for each stake."""
 
-    If it is false, some m has μ_a ≤ m and m + margin ≤ μ_b. The mixture at that m is at most a
-    mixture of products of the arms' clean supermartingales. So every m must pass.
+    weights: Floats
+    """Of the stakes."""
+    low: float
+    """The least mean that the assumption allows."""
+    high: float
+    stride: float
+    """Of the order of the distance from the mean at which these bets pass alone."""
 
-    Parameters
-    ----------
-    above
-        The evidence from arm a.
-    below
-        The evidence from arm b's negated rewards.
-    start, stride
-        Where the test is likely to be weakest, and how far from there one arm alone passes. They
-        affect only how much work is done.
-    """
-    first = max(above.bet.low, -below.bet.high - margin)
-    last = min(above.bet.high, -below.bet.low - margin)
+    def sums(self, m: float) -> Floats:
+        """At m."""
+
+    def sums_up_to(self, m: float) -> Floats:
+        """A lower bound at m and at every candidate below it."""
+
+    def floors(self, left: float, right: float, steps: Floats) -> Floats:
+        """At these fractions of the way. Between two of them the lower one is a lower bound."""
+
+
+class Bets(NamedTuple):
+    """One arm's bets in both directions, and a guess of where each just passes."""
+
+    above: Wealth
+    below: Wealth
+    """On the negated rewards."""
+    guess: tuple[float, float]
+
+
+class Region(NamedTuple):
+    """The cells of a grid that hold every pair of means not refuted: a cell in each position."""
+
+    a_low: Floats
+    a_high: Floats
+    b_low: Floats
+    b_high: Floats
+
+
+def beats(a: Bets, b: Bets, level: float, margin: float) -> bool:
+    """Whether μ_a > μ_b - `margin` is proved, by refuting every pair with m_a + margin ≤ m_b."""
+    above, below = a.above, b.below
+    first, last = max(above.low, -below.high - margin), min(above.high, -below.low - margin)
     if first > last:
         return margin > 0
-    sums: dict[float, tuple[Floats, Floats]] = {}
 
-    def passes_at(m: float) -> bool:
-        if len(sums) >= _MAX_EVALUATIONS or m in sums or math.isinf(m):
-            return False
-        sums[m] = above.sums(m), below.sums(-(m + margin))
-        return bool(_mixture(*sums[m]) * level >= 1)
+    def passes(m: float) -> bool:
+        wealth = mixture(above.sums(m), below.sums(-m - margin), above.weights)
+        return bool(wealth * level >= 1)
 
-    start = min(max(start, first), last)
-    if not passes_at(start):
+    if not passes(min(max(a.guess[0] / 2 + (b.guess[1] - margin) / 2, first), last)):
         return False
-    # Walk out until one arm's bets alone pass, as they then do for all m farther out.
-    for side, direction, limit in ((0, -1, first), (1, 1, last)):
-        m, step = start, stride
-        while m != limit and SOLO * (_wealth(sums[m][side]) @ WEIGHTS) * level < 1:
-            m, step = min(max(m + direction * step, first), last), 2 * step
-            if not passes_at(m):
-                return False
+    # The grid runs over m_a, and over m_b less the margin.
+    left = max(alone(above, a.guess[0], level), first)
+    right = min(-alone(below, -b.guess[1], level) - margin, last)
+    parts = _PARTS
+    for _ in range(_ROUNDS):
+        if left > right:
+            return True
+        if not right - left < math.inf or parts > _MOST_PARTS:
+            return False
+        knots = np.linspace(left, right, parts + 1)
+        if not all(passes(m) for m in knots[1:-1].tolist()):
+            return False
+        edges, a_floors = _cells(above, knots)
+        b_floors = _cells(below, -knots[::-1] - margin)[1][::-1]
+        rows, columns = np.triu(_unrefuted(a_floors, b_floors, above.weights, level)).nonzero()
+        if not len(rows):
+            return True
+        left, right, width = edges[rows[0]], edges[columns.max() + 1], right - left
+        parts *= 2 if right - left > 0.7 * width else 1
+    return False
 
-    def cell(left: float, right: float) -> tuple[float, float, float]:
-        """A lower bound on the mixture over [left, right], and the cell."""
-        (a_left, b_left), (a_right, b_right) = sums[left], sums[right]
-        # The clean sums are monotone in m, and lie below their chords by no more than the sag.
-        a = a_left + (a_right - a_left) * _STEPS - above.bet.sag(above.sample.n, right - left)
-        b = b_left + (b_right - b_left) * _STEPS - below.bet.sag(below.sample.n, right - left)
-        a, b = np.fmax(a, a_right), np.fmax(b, b_left)
-        bound = _mixture(np.minimum(a[:-1], a[1:]), np.minimum(b[:-1], b[1:]))
-        return float(bound.min()), left, right
 
-    with np.errstate(over="ignore", invalid="ignore"):
-        cells = sorted(cell(*ends) for ends in pairwise(sorted(sums)))
-        while cells and cells[0][0] * level < 1:
-            _, left, right = heapq.heappop(cells)
-            middle = midpoint(left, right)
-            if not passes_at(middle):
-                return False
-            heapq.heappush(cells, cell(left, middle))
-            heapq.heappush(cells, cell(middle, right))
-    return True
+def region(a: Bets, b: Bets, level: float) -> Region | None:
+    """The pairs that neither direction refutes, each at `level`. None if they have no bounds."""
+    windows = [
+        (alone(arm.above, arm.guess[0], level), -alone(arm.below, -arm.guess[1], level))
+        for arm in (a, b)
+    ]
+    found, weights = None, a.above.weights
+    for _ in range(_ROUNDS):
+        if not all(0 <= high - low < math.inf for low, high in windows):
+            break
+        a_knots, b_knots = (np.linspace(*window, _PARTS + 1) for window in windows)
+        (a_edges, a_above), (b_edges, b_above) = _cells(a.above, a_knots), _cells(b.above, b_knots)
+        a_below, b_below = _cells(a.below, -a_knots[::-1])[1], _cells(b.below, -b_knots[::-1])[1]
+        kept = _unrefuted(a_above, b_below[::-1], weights, level)
+        kept &= _unrefuted(a_below[::-1], b_above, weights, level)
+        rows, columns = kept.nonzero()
+        if not len(rows):
+            return None
+        found = Region(a_edges[rows], a_edges[rows + 1], b_edges[columns], b_edges[columns + 1])
+        earlier, windows = windows, [(found[i].min(), found[i + 1].max()) for i in (0, 2)]
+        if (np.diff(windows) >= 0.6 * np.diff(earlier)).all():
+            break
+    return found
+
+
+def alone(bets: Wealth, guess: float, level: float) -> float:
+    """A mean below which these bets pass with no help; the least allowed if none is found."""
+
+    def passes(m: float) -> bool:
+        return bool(SOLO * (_wealth(bets.sums_up_to(m)) @ bets.weights) * level >= 1)
+
+    least, step = max(bets.low, -sys.float_info.max), bets.stride / 2
+    for attempt in range(40):
+        m = max(min(guess, bets.high) - step, least)
+        if passes(m):
+            return m
+        if m == least or (attempt == 2 and not passes(least)):
+            break
+        step *= 2 + attempt**2
+    return bets.low
+
+
+def mixture(a_sums: Floats, b_sums: Floats, weights: Floats) -> Floats:
+    """The two arms' joint wealth, with the stakes on the last axis."""
+    a, b = _wealth(a_sums), _wealth(b_sums)
+    joint: Floats = ((a @ _paired(weights.tobytes())) * b).sum(axis=-1) + SOLO * ((a + b) @ weights)
+    return joint
+
+
+@lru_cache(maxsize=64)
+def _paired(packed: bytes) -> Floats:
+    """The weight of each two stakes. Equal ones are best for arms of equal count and scale."""
+    weights = np.frombuffer(packed)
+    rungs = np.arange(len(weights))
+    near = np.sqrt(np.outer(weights, weights)) * 0.5 ** np.abs(rungs - rungs[:, None])
+    paired: Floats = (1 - 2 * SOLO) * (0.8 * np.diag(weights) + 0.2 * near / near.sum())
+    return paired
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def _cells(bets: Wealth, knots: Floats) -> tuple[Floats, Floats]:
+    """The edges of a finer grid, and a lower bound on the wealth within each of its cells."""
+    floors = np.array([bets.floors(*ends, _STEPS) for ends in pairwise(knots.tolist())])
+    edges = np.append(knots[:-1, None] + np.diff(knots)[:, None] * _STEPS[:-1], knots[-1])
+    return edges, _wealth(np.concatenate(np.minimum(floors[:, :-1], floors[:, 1:])))
+
+
+def _unrefuted(a: Floats, b: Floats, weights: Floats, level: float) -> NDArray[np.bool_]:
+    """For each of a's cells and each of b's, whether the mixture may be short of its level."""
+    joint = a @ _paired(weights.tobytes()) @ b.T + SOLO * ((a @ weights)[:, None] + b @ weights)
+    passed: NDArray[np.bool_] = joint * level >= 1
+    return ~passed
 
 
 def _wealth(sums: Floats) -> Floats:
-    # Capping only lowers the mixture, and keeps products finite.
-    return np.exp(np.minimum(sums, 300))
-
-
-def _mixture(a_sums: Floats, b_sums: Floats) -> Floats:
-    a, b = _wealth(a_sums), _wealth(b_sums)
-    mixture: Floats = ((a @ _PAIRED) * b).sum(axis=-1) + SOLO * ((a + b) @ WEIGHTS)
-    return mixture
+    # Capping only lowers the mixture and keeps products finite. Subnormal numbers are slow.
+    return np.where(sums > -300, np.exp(sums.clip(-300, 300)), 0.0)

@@ -4,7 +4,9 @@ import math
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 
-from streamcatoni.maths.buckets import Buckets
+import numpy as np
+
+from streamcatoni.maths.buckets import Buckets, largest
 
 _LARGEST = 1.7e308
 
@@ -84,3 +86,17 @@ def estimated_scale(sample: Buckets, k: int) -> float | None:
     # The two factors pay for the tail that was capped and for a short sample.
     scale = tau * math.sqrt(z / sample.n * (1 + 100 / spread.count)) / (1 - capped) ** 2
     return scale if 0 < scale < math.inf else None
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def seen_scale(sample: Buckets, p: float, k: int) -> float:
+    """The sample's (E|X - μ|^p)^(1/p), without up to k values that lie far beyond all others."""
+    distances = np.abs(sample.means - sample.median)
+    kept = sample[distances <= 10 * largest(distances, sample.counts, k + 1)[0][-1]]
+    return float(np.average(np.abs(kept.means - kept.mean) ** p, weights=kept.counts) ** (1 / p))
+
+
+def rounded_up(value: float) -> float:
+    """To two significant digits."""
+    exponent = math.floor(math.log10(value)) - 1
+    return float(f"{math.ceil(value / 10.0**exponent)}e{exponent}")

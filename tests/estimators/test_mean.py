@@ -170,10 +170,10 @@ def test_blatant_forgeries_narrow_the_interval_and_are_counted():
     assert 0.009 < least <= forged.mean() <= most < 0.012
 
 
-def test_a_glitch_warns_and_a_burst_contradicts_only_while_it_is_beyond_the_budget():
+def test_forgeries_contradict_only_while_they_are_beyond_the_budget():
     rng = np.random.default_rng(0)
     glitch = batch([*rng.normal(size=500), 1e9, -1e9], std=1)
-    assert not glitch.contradicted
+    assert (glitch.contradicted, glitch.certified) == (True, False)
     assert "too far out" in glitch.warnings[0]
     stat = batch([*rng.normal(size=500), *[1e9] * 50], std=1, contamination=0.01)
     assert (stat.contradicted, stat.certified) == (True, False)

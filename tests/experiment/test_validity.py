@@ -12,9 +12,12 @@ from benchmarks import validity
 from benchmarks.evidence.cells import ATTACKS, CERTIFIED, COVERED, DELTA, NOT_COVERED, Cell
 from benchmarks.evidence.drift import Drift, count_winners
 from benchmarks.evidence.trials import Trial, count_errors
-from streamcatoni.estimators import inference as reading
+from streamcatoni.estimators import lower_end
 from streamcatoni.estimators.assumptions import Assumptions
+from streamcatoni.estimators.inference import Inference
+from streamcatoni.experiment import comparison
 from streamcatoni.maths.bets import MomentBet
+from streamcatoni.maths.capped import CappedEvidence
 from streamcatoni.maths.evidence import Evidence
 from streamcatoni.simulate import sample
 
@@ -66,20 +69,28 @@ def half_the_count(monkeypatch):
     monkeypatch.setattr(
         Assumptions, "corrupt_count", lambda self, n, _: int(self.contamination * n / 2)
     )
-    monkeypatch.setattr(reading, "GLITCHES", 10**9)
+    monkeypatch.setattr(Inference, "contradicted", False)
 
 
 def nothing_struck_out(monkeypatch):
     """The count is right, so only the check on the shortcut can see this one."""
     monkeypatch.setattr(
-        reading, "Evidence", lambda sample, bet, k, strong, *_: Evidence(sample, bet, 0, strong)
+        lower_end, "Evidence", lambda sample, bet, k, strong, *_: Evidence(sample, bet, 0, strong)
     )
+
+
+def free_forgeries(monkeypatch):
+    """Capped bets that pay nothing for the contamination."""
+    monkeypatch.setattr(
+        comparison, "CappedEvidence", lambda *given: CappedEvidence(*given[:-1], 0.0)
+    )
+    monkeypatch.setattr(Trial, "_pair_may_pass", lambda *_: True)
 
 
 def strong_taken_for_huber(monkeypatch):
     """Forgets the clean values that the adversary removed."""
     monkeypatch.setattr(
-        reading, "Evidence", lambda sample, bet, k, _, *far: Evidence(sample, bet, k, False, *far)
+        lower_end, "Evidence", lambda sample, bet, k, _, *far: Evidence(sample, bet, k, False, *far)
     )
 
 
@@ -87,8 +98,9 @@ def strong_taken_for_huber(monkeypatch):
     ("breakage", "law", "attack", "errors"),
     [
         (no_fee, "Gaussian", "none", ["missed"]),
-        (half_the_count, "two-point, 50%", "both far", ["missed", "wrong"]),
-        (nothing_struck_out, "two-point, 50%", "bursts", ["missed", "wrong"]),
+        (half_the_count, "two-point, 50%", "both far", ["missed"]),
+        (nothing_struck_out, "two-point, 50%", "strong", ["missed", "wrong"]),
+        (free_forgeries, "two-point, 50%", "both far", ["wrong"]),
         (strong_taken_for_huber, "two-point, 2%", "strong", ["missed"]),
     ],
 )

@@ -60,7 +60,7 @@ def test_an_a_a_test_seldom_names_a_winner():
 def test_too_small_a_std_is_contradicted_not_decided():
     verdict = identify_best_arm(gaussian(0, a=0, b=0), std=0.05, contamination=0.01)
     assert (verdict.status, verdict.best, verdict.certified) == ("contradicted", None, False)
-    assert warned(verdict, "too far out")
+    assert warned(verdict, "would fit")
 
 
 def test_the_fraud_survived_is_the_largest_rate_that_still_wins():
@@ -71,7 +71,7 @@ def test_the_fraud_survived_is_the_largest_rate_that_still_wins():
 
     survived = verdict(0).fraud_survived
     assert 0.05 < survived < 0.3
-    assert f"{math.floor(10_000 * survived) / 100:g}%" in verdict(0).reason
+    assert f"{math.floor(1000 * survived) / 10:g}%" in verdict(0).reason
     assert verdict(0.01).fraud_survived == pytest.approx(survived, rel=0.05)
     assert (verdict(survived).best, verdict(1.07 * survived).best) == ("b", None)
 

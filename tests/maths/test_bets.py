@@ -6,25 +6,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from streamcatoni.maths import pair
-from streamcatoni.maths.bets import WEIGHTS, MomentBet, RangeBet
+from streamcatoni.maths.bets import MomentBet, RangeBet
 from streamcatoni.maths.buckets import Buckets
 from streamcatoni.maths.counts import count_bound, share_of
 from streamcatoni.maths.evidence import Evidence
 from streamcatoni.maths.influence import influence
 from streamcatoni.maths.outliers import surely_forged
 from tests.maths import reference
+from tests.maths.reference import lumped
 
 orders = st.sampled_from([1.01, 1.1, 1.3, 1.49, 1.5, 1.7, 2.0])
 seeds = st.integers(0, 2**32)
-
-
-def lumped(x, rng):
-    """Buckets of arbitrary, overlapping groups: far coarser than the buffer's."""
-    order = np.argsort(x + rng.normal(size=len(x)) * rng.choice([0, 0.3, 3]))
-    groups = np.array_split(x[order], rng.integers(1, len(x) + 1))
-    rows = [(len(g), np.clip(g.mean(), g.min(), g.max()), g.min(), g.max()) for g in groups]
-    return Buckets(*np.array(sorted(rows, key=lambda row: row[1])).T)
 
 
 @given(orders, st.floats(1e-6, 0.5), st.sampled_from([-1, 1]))
@@ -82,8 +74,8 @@ def test_buckets_never_overstate_the_forgeries(seed):
     rng = np.random.default_rng(seed)
     x = np.append(rng.normal(size=150), rng.normal(size=50) * 100)
     exact = surely_forged(Buckets.exact(x), 1.0, 2.0, 0.05)
-    assert 20 <= exact <= 50
-    assert surely_forged(lumped(x, rng), 1.0, 2.0, 0.05) <= exact
+    assert 20 <= exact.max() <= 50
+    assert (surely_forged(lumped(x, rng), 1.0, 2.0, 0.05) <= exact).all()
 
 
 @given(seeds, orders, st.floats(1e-3, 5))
@@ -94,28 +86,6 @@ def test_a_sum_of_bets_stays_within_its_sag_of_the_chord(seed, p, width):
         sums = np.array([bet.payoffs(x, width * step).sum(axis=1) for step in steps])
         chord = sums[0] + np.outer(steps, sums[-1] - sums[0])
         assert (sums >= chord - bet.sag(len(x), width) - 1e-12).all()
-
-
-def test_the_mixture_weights_sum_to_one():
-    assert WEIGHTS.sum() == pytest.approx(1)
-    assert pair._mixture(np.zeros(len(WEIGHTS)), np.zeros(len(WEIGHTS))) == pytest.approx(1)
-
-
-@pytest.mark.parametrize("bet", [MomentBet(1.0, 2.0), MomentBet(1.0, 1.3), RangeBet(-3, 4, True)])
-def test_the_pair_test_agrees_with_a_dense_search_over_m(bet):
-    rng, outcomes = np.random.default_rng(1), set()
-    for _ in range(12):
-        a, b = ((rng.normal(size=rng.integers(60, 200)) + g).clip(-3, 4) for g in (0.6, 0))
-        margin = rng.choice([0, 0.2, -0.1])
-        above = Evidence(Buckets.exact(a), bet, 1, False)
-        below = Evidence(Buckets.exact(-b), bet.negated(), 1, False)
-        grid = np.linspace(-1.5, 2.5, 201)
-        weakest = min(pair._mixture(above.sums(m), below.sums(-m - margin)) for m in grid)
-        for slack in (0.8, 1.001):
-            passed = pair.beats(above, below, 1 / (slack * weakest), margin, 0.1, 0.2)
-            assert passed == (slack < 1) or weakest < 1
-            outcomes.add(passed)
-    assert outcomes == {True, False}
 
 
 @pytest.mark.parametrize(("q", "beta"), [(0.001, 0.05), (0.02, 0.01), (0.3, 0.05)])
