@@ -9,9 +9,9 @@ import pytest
 from scipy.stats import binom
 
 from benchmarks import validity
-from benchmarks.evidence.cells import ATTACKS, CERTIFIED, COVERED, DELTA, NOT_COVERED, Cell
+from benchmarks.evidence.cells import ATTACKS, BROKEN, CERTIFIED, COVERED, DELTA, NOT_COVERED, Cell
 from benchmarks.evidence.drift import Drift, count_winners
-from benchmarks.evidence.trials import Trial, count_errors
+from benchmarks.evidence.trials import Trial, count_errors, count_false_winners
 from streamcatoni.estimators import lower_end
 from streamcatoni.estimators.assumptions import Assumptions
 from streamcatoni.estimators.inference import Inference
@@ -99,7 +99,7 @@ def strong_taken_for_huber(monkeypatch):
     [
         (no_fee, "Gaussian", "none", ["missed"]),
         (half_the_count, "two-point, 50%", "both far", ["missed"]),
-        (nothing_struck_out, "two-point, 50%", "strong", ["missed", "wrong"]),
+        (nothing_struck_out, "two-point, 50%", "bursts", ["missed"]),
         (free_forgeries, "two-point, 50%", "both far", ["wrong"]),
         (strong_taken_for_huber, "two-point, 2%", "strong", ["missed"]),
     ],
@@ -150,10 +150,19 @@ def test_common_drift_makes_no_winner_while_the_shares_are_constant():
     assert found["warned"] >= RUNS - found["winners"]
 
 
-def test_a_winner_made_by_drift_and_shifting_shares_is_not_certified():
-    found = count_winners(Drift("step", 1, shifting=True), RUNS)
-    assert found["winners"] > RUNS / 2
-    assert not too_many(found["certified"], RUNS)
+def test_drift_and_shifting_shares_make_no_winner():
+    assert not too_many(count_winners(Drift("step", 1, shifting=True), RUNS)["winners"], RUNS)
+
+
+@pytest.mark.parametrize(
+    ("name", "attack"),
+    [("Gaussian, `std` 1.5 times too low", "none"), ("Gaussian, twice the stated fraud", "caps")],
+)
+def test_doubt_keeps_a_false_assumption_from_naming_a_winner(monkeypatch, name, attack):
+    cell = shortened(BROKEN[name][0], attack, horizon=2500)
+    assert count_false_winners(cell, 10)["wrong"] <= 1
+    monkeypatch.setattr(Inference, "_doubt", lambda *_: None)
+    assert too_many(count_false_winners(cell, 10)["wrong"], 10)
 
 
 def test_the_command_resumes_and_fails_on_a_broken_promise(tmp_path, monkeypatch, capsys):
