@@ -184,10 +184,17 @@ class Series:
         compared = plain = Cumulants.of(cells, values / width, counts)
         if taken is not None:
             compared = Cumulants.of(cells, (values - taken) / (width + cap.reach), counts)
+        self.bet(compared, plain, weights)
+
+    def bet(self, compared: Cumulants, plain: Cumulants, weights: Floats) -> None:
+        """Take blocks as their scaled values' cumulants, with and without the adjustment."""
+        cap = self.cap
+        assert cap
         pairs = matched.pair_sums(compared.rows(self._first), compared.rows(self._second))
         terms = np.concatenate([pairs, matched.level_sums(plain, weights)], axis=1)
         self._sums = matched.add_in_order(self._sums, terms)
-        clipped = np.stack([counts, counts * (cap.centre + width * plain.mean)]) * present
+        means = cap.centre + (cap.high - cap.low) * plain.mean
+        clipped = np.stack([plain.n, plain.n * means]) * (weights > 0)
         self._clipped = matched.add_in_order(self._clipped, clipped)
         self.used, self._now = (cap.low, cap.high), None
 
