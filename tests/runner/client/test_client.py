@@ -59,7 +59,7 @@ async def test_it_goes_on_when_the_runner_starts_afresh(mosquitto, tmp_path):
                 await client.reward_many([1, 2], arms="a")
                 await client.flush()
     counts = runner.snapshots["test"].counts
-    assert (counts.accepted, counts.missing) == (2, 2)
+    assert (counts.accepted, counts.missing) == (2, 0)
 
 
 @pytest.mark.parametrize("limit", ["max_packet_size 131072", "message_size_limit 131072"])

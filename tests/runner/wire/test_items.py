@@ -6,7 +6,7 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from streamcatoni.runner.live.windows import Drained
+from streamcatoni.runner.live.clock import Drained
 from streamcatoni.runner.wire import items as wire
 from streamcatoni.runner.wire.items import Message, RejectedItem, decode
 from streamcatoni.runner.wire.payloads import MAX_BYTES, MAX_DEPTH, MAX_ITEMS
