@@ -21,7 +21,7 @@ from streamcatoni.maths.matched import Bets, Cumulants, Indexes
 # The bets start again when the range jumps by this factor, but not while it is first being found.
 _JUMP, _SETTLING_SETS = 4.0, 64
 # The share of δ for the first run of bets. Each later one gets half of what is left.
-_FIRST_RUN = 0.9
+_FIRST_RUN = 0.95
 
 
 class Blocks(NamedTuple):

@@ -19,7 +19,13 @@ Indexes = NDArray[np.integer]
 _RUNGS = np.arange(28.0)
 # Each stake is the best one for a difference of this many standard deviations of D.
 STAKES: Floats = 2.0 ** ((1 - _RUNGS) / 2)
-_WEIGHTS = 1 / (1 + (np.abs(_RUNGS - 8.5) / 2.8) ** 4) + 0.3 / (_RUNGS + 2)
+# Most of the weight is on the gaps of a test that takes thousands of rewards. Some is on the large
+# gaps that a small fleet can show, and a little on every other.
+_WEIGHTS = (
+    1 / (1 + ((_RUNGS - 9.5) / 1.8) ** 4)
+    + 0.2 / (1 + ((_RUNGS - 4) / 1.3) ** 4)
+    + 0.12 / (_RUNGS + 4)
+)
 _BOLDEST = 0.95
 
 
