@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from streamcatoni.estimators.assumptions import Pair
 from streamcatoni.experiment import caps
+from streamcatoni.experiment.figures import percent
 from streamcatoni.experiment.metric import Metric
 from streamcatoni.experiment.settings import MIN_SAMPLES, Arm, Settings
-from streamcatoni.experiment.table import percent
 from streamcatoni.maths.buckets import Buckets
 
 # Standard errors by which a lead must stand above the cap, and with no cap at all.
@@ -18,6 +18,8 @@ _ABOVE_THE_CAP, _UNCAPPED = 2.0, 3.0
 _ENOUGH, _TELLING = 2500, 11
 # After this many rare values in two arms, more will not say whether they are genuine.
 _LASTING = 60
+# A value this many of another arm's ranges beyond it is more likely a fault than an effect.
+_ANOTHER_ORDER = 1e4
 
 
 class Objection(NamedTuple):
@@ -87,6 +89,9 @@ class Cautions:
         cap = matching.cap if matching else caps.automatic_range([a, b], self._rate)
         if self._metric.minimize:
             a, b, cap = a.negated(), b.negated(), (-cap[1], -cap[0])
+        for side in (better, a, b, cap[1]), (worse, b.negated(), a.negated(), -cap[0]):
+            if objection := self._flood(*side):
+                return objection
         lead, error = caps.plain_lead(a, b, *caps.wider_range([a, b], 0.0))
         if lead + margin < _UNCAPPED * error:
             sides = (
@@ -108,6 +113,20 @@ class Cautions:
                 "values count too"
             )
         return None
+
+    def _flood(self, arm: Arm, own: Buckets, other: Buckets, cap: float) -> Objection | None:
+        """Whether `arm` has so many values of another order that the cap has let them in."""
+        low, high = caps.automatic_range([other], self._rate)
+        line = high + _ANOTHER_ORDER * (high - low)
+        if low == high or cap <= line:
+            return None
+        far = own[own.means > line].n
+        text = (
+            f"the lead rests on {far:,} of {arm!r}'s {own.n:,} values, which are of another order "
+            f"than the rest and more than contamination={self._rate:g} allows. If they are forged, "
+            "raise it; if they are genuine, state bounds"
+        )
+        return Objection(text, rare_values=True, lasting=far >= _LASTING)
 
     def _rare_values(
         self, arm: Arm, own: Buckets, other_arm: Arm, other: Buckets, cap: float

@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 from streamcatoni.checks import listing
 from streamcatoni.estimators.assumptions import Pair
+from streamcatoni.experiment.figures import percent
 from streamcatoni.experiment.findings import CONSEQUENCES, Finding
 from streamcatoni.experiment.methods.protocol import Arms, Outlook
 from streamcatoni.experiment.outcome import Final, Outcome
 from streamcatoni.experiment.results import Status
 from streamcatoni.experiment.settings import Arm, Settings
-from streamcatoni.experiment.table import percent
 
 # Whoever chose one of these methods asked for decisions without a certificate.
 _CHOSEN = {"estimated_scale", "published_rule", "learning_models"}
@@ -165,7 +165,5 @@ def _running(active: int, prospects: Prospects) -> str:
         return "No rewards have arrived yet; send some for every arm."
     if outlook.waiting_for:
         return f"{leader!r} leads, but nothing is decided yet: {outlook.waiting_for}."
-    return (
-        f"{leader!r} leads, but is not yet proved the best of {active:,} active arms; keep sending "
-        "rewards."
-    )
+    goal = "better" if active == 2 else f"the best of {active:,} active arms"
+    return f"{leader!r} leads, but is not yet proved {goal}; keep sending rewards."

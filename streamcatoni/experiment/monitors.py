@@ -8,9 +8,9 @@ from streamcatoni.checks import listing
 from streamcatoni.estimators.assumptions import Assumptions, Pair
 from streamcatoni.estimators.inference import Inference
 from streamcatoni.experiment import caps
+from streamcatoni.experiment.figures import percent
 from streamcatoni.experiment.findings import Finding
 from streamcatoni.experiment.settings import Arm, Settings
-from streamcatoni.experiment.table import percent
 from streamcatoni.maths.buckets import Buckets
 
 # This many values far outside the bounds, beyond the budget, are no flood.

@@ -18,8 +18,6 @@ class Final(NamedTuple):
     leader: Arm
     findings: tuple[Finding, ...]
     test: TestName
-    ahead: Arms
-    """The arms whose estimates were better than that of `best` even then."""
 
     @property
     def status(self) -> Status:

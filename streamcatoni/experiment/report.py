@@ -81,9 +81,8 @@ class Reporter:
     def final(self, ending: Ending, best: Arm | None) -> Final:
         """The record of an ending, with what is known of the traffic now."""
         test, _, findings = self.assess()
-        if best is None:
-            return Final(ending, None, self.leader(test), tuple(findings), test, ())
-        return Final(ending, best, best, tuple(findings), test, self.ahead_of(best, test))
+        leader = self.leader(test) if best is None else best
+        return Final(ending, best, leader, tuple(findings), test)
 
     def figures(self, test: TestName) -> Figures:
         return self._pair if test == "pair" else self._matched[REWARD]
@@ -94,12 +93,6 @@ class Reporter:
             return final.leader
         counts = {arm: self._rewards[arm].n for arm in self._active}
         return summaries.leader_of(self.figures(test), counts)
-
-    def ahead_of(self, best: Arm, test: TestName) -> Arms:
-        """The arms that it was proved against, yet whose estimates beat it by the margin."""
-        figures, margin = self.figures(test), self._settings.margin
-        rivals = [] if self._settings.tolerance else self._contenders()
-        return tuple(arm for arm in rivals if arm != best and figures.lead(arm, best) > margin)
 
     def objections_to(self, arms: Iterable[Arm], assessment: Assessment) -> dict[Arm, Finding]:
         """What these arms' values say against the assumptions."""
@@ -125,7 +118,7 @@ class Reporter:
         objections = self.objections_to(self._rewards if arms is None else arms, assessment)
         findings = [*(final.findings if final else assessment.findings), *objections.values()]
         if final and final.best is not None:
-            findings += self._overtaken(final.best, final.test, final.ahead)
+            findings += self._overtaken(final.best, final.test)
         if self._settings.scale_estimated:
             findings.append(Finding("estimated_scale", ESTIMATED_SCALE))
         if outcome.changed:
@@ -207,15 +200,26 @@ class Reporter:
                 if series.metric.tolerance:
                     yield f"{name!r} in arm {arm!r}", series.values[position].summary(), assumed
 
-    def _overtaken(self, best: Arm, test: TestName, already: Arms) -> list[Finding]:
+    def _ahead_of(self, best: Arm, figures: Figures) -> list[Arm]:
+        """The arms that it was proved against, yet whose estimates beat it by the margin."""
+        settings = self._settings
+        rivals = [] if settings.tolerance else [arm for arm in self._contenders() if arm != best]
+        ahead = [arm for arm in rivals if figures.lead(arm, best) > settings.margin]
+        if settings.fixed_rule:
+            # It goes by estimates of its own, so only intervals that have parted speak against it.
+            _, low, high = figures.level(best)
+            return [a for a in ahead if (own := figures.level(a)).upper < low or own.lower > high]
+        return ahead
+
+    def _overtaken(self, best: Arm, test: TestName) -> list[Finding]:
         text = None
-        if better := [arm for arm in self.ahead_of(best, test) if arm not in already]:
+        if better := self._ahead_of(best, self.figures(test)):
             text = f"{listing(better)} now measures better than {best!r}"
         elif best != self._settings.control:
             rails = self._guardrails.items()
             if broken := [name for name, rail in rails if rail.status(best, True) == "harmed"]:
                 text = f"{best!r} now breaks the guardrail {listing(broken)}"
-        sentence = f"With the rewards since the verdict, {text}; the arms may have changed, so"
+        sentence = f"With all the rewards so far, {text}; the arms may have changed, so"
         return [Finding("overtaken", f"{sentence} test again.")] if text else []
 
     def _metric_findings(self) -> Iterable[Finding]:

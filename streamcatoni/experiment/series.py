@@ -19,7 +19,7 @@ from streamcatoni.maths.buckets import Buckets
 from streamcatoni.maths.matched import Bets, Cumulants, Indexes
 
 # The bets start again when the range jumps by this factor, but not while it is first being found.
-_JUMP, _SETTLING_SETS = 4.0, 64
+_JUMP, _SETTLING = 4.0, 64
 # The share of δ for the first run of bets. Each later one gets half of what is left.
 _FIRST_RUN = 0.95
 
@@ -65,9 +65,10 @@ class Cap(msgspec.Struct, frozen=True, array_like=True):
 
 
 class Totals(NamedTuple):
-    """For each comparison, in the values' units and over the present run.
+    """For each comparison, over the present run. Divided by `sets`, they are in the values' units.
 
-    The comparisons are the pairs of arms, and then each arm against zero.
+    The comparisons are the pairs of arms, and then each arm against zero. Like the bets, these
+    weigh a set by the inverse of the spread, so a cap that once let a forgery in leaves no mark.
     """
 
     sets: Floats
@@ -79,7 +80,7 @@ class Totals(NamedTuple):
 class StoredSeries(msgspec.Struct):
     cap: Cap | None
     used: Pair | None
-    widest: float
+    width: float
     run: int
     counted: list[int]
     missing: list[int]
@@ -114,7 +115,7 @@ class Series:
             self.denominator = Series(metric.per, Metric(contamination=self.contamination), arms)
         self._first, self._second = np.triu_indices(arms, 1)
         self.cap: Cap | None = None
-        self.run, self._widest = -1, 0.0
+        self.run, self._width = -1, 0.0
         self.start_again()
         if metric.range:
             self.move_cap(range(arms))
@@ -139,8 +140,8 @@ class Series:
         self.run += 1
         self.used: Pair | None = None
         self._bets, self._totals = Bets.none(comparisons), np.zeros((4, comparisons))
-        # The sums since the cap last moved, and each arm's count and sum of clipped values.
-        self._sums, self._clipped = np.zeros((5, comparisons)), np.zeros((2, len(self.values)))
+        # The sums since the cap last moved, and each arm's count, weight and clipped sum.
+        self._sums, self._clipped = np.zeros((5, comparisons)), np.zeros((3, len(self.values)))
         self._now: tuple[Bets, Totals] | None = None
 
     def complete(self, columns: Mapping[str, Floats]) -> Indexes | None:
@@ -193,8 +194,8 @@ class Series:
         pairs = matched.pair_sums(compared.rows(self._first), compared.rows(self._second))
         terms = np.concatenate([pairs, matched.level_sums(plain, weights)], axis=1)
         self._sums = matched.add_in_order(self._sums, terms)
-        means = cap.centre + (cap.high - cap.low) * plain.mean
-        clipped = np.stack([plain.n, plain.n * means]) * (weights > 0)
+        means, rows = cap.centre + (cap.high - cap.low) * plain.mean, plain.n * (weights > 0)
+        clipped = np.stack([rows, rows / cap.spread, rows * (means / cap.spread)])
         self._clipped = matched.add_in_order(self._clipped, clipped)
         self.used, self._now = (cap.low, cap.high), None
 
@@ -222,9 +223,9 @@ class Series:
             under = Term(other.low, other.high, other.centre) if other else None
             left = self.adjustment.refit(Term(low, high, centre), under, self.contamination)
             reach = self.adjustment.reach
-        if high - low > _JUMP * self._widest and totals.sets.max() > _SETTLING_SETS:
+        if high - low > _JUMP * self._width and self._clipped[0].max() > _SETTLING:
             self.start_again()
-        self._widest = max(self._widest, high - low)
+        self._width = high - low or self._width
         self.cap = Cap(low, high, centre, spread, reach, spread * left)
 
     def compared(self, arm: int) -> Buckets:
@@ -251,7 +252,7 @@ class Series:
 
     def clipped_mean(self, arm: int) -> float:
         """The plain mean of an arm's values in this run, each as it was clipped."""
-        return float(self._clipped[1, arm] / max(self._clipped[0, arm], 1))
+        return float(self._clipped[2, arm] / (self._clipped[1, arm] or 1))
 
     def now(self) -> tuple[Bets, Totals]:
         """The bets and the totals, with the blocks since the cap last moved."""
@@ -264,11 +265,12 @@ class Series:
                 scales = np.repeat([pair, level], [len(self._first), len(self.values)], axis=0).T
                 bets = Bets.placed(self._sums, matched.stakes_for(scales[4]), scales[:4])
                 (sets, t1, t2), before = self._sums[:3], self._now[1]
+                widths, centres = scales[:2] / cap.spread
                 totals = Totals(
-                    before.sets + sets,
-                    before.sums + scales[0] * t1 + scales[1] * sets,
-                    np.hypot(before.root_squares, scales[0] * np.sqrt(np.abs(t2))),
-                    before.ranges + scales[0] * sets,
+                    before.sets + sets / cap.spread,
+                    before.sums + widths * t1 + centres * sets,
+                    np.hypot(before.root_squares, widths * np.sqrt(np.abs(t2))),
+                    before.ranges + widths * sets,
                 )
                 self._now = self._bets + bets, totals
         return self._now
@@ -278,7 +280,7 @@ class Series:
         return StoredSeries(
             self.cap,
             self.used,
-            self._widest,
+            self._width,
             self.run,
             self.counted.tolist(),
             self.missing.tolist(),
@@ -289,7 +291,7 @@ class Series:
         )
 
     def restore(self, stored: StoredSeries) -> None:
-        self.cap, self.used, self._widest = stored.cap, stored.used, stored.widest
+        self.cap, self.used, self._width = stored.cap, stored.used, stored.width
         self.run, self._now = stored.run, None
         self.counted, self.missing = np.array(stored.counted), np.array(stored.missing)
         own = self._bets.parts, self._totals, self._sums, self._clipped

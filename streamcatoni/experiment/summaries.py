@@ -135,6 +135,10 @@ class MatchedFigures:
         relative, ratios = estimate / abs(base.estimate) if base.estimate else None, _UNBOUNDED
         if (base.lower > 0 or base.upper < 0) and upper - lower < math.inf:
             ratios = _extremes([gap / abs(end) for gap in (lower, upper) for end in base[1:]])
+        cap = self._series.used
+        if cap and cap[0] >= 0 and base.estimate > 0:
+            # Rewards that are never negative cannot fall by more than all of the control's.
+            ratios = max(ratios[0], min(-1.0, relative or 0.0)), ratios[1]
         return Difference(estimate, lower, upper, relative, *ratios)
 
     def denominators_differ(self, arm: Arm, other: Arm) -> bool:
