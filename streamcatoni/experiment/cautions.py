@@ -18,6 +18,8 @@ _ABOVE_THE_CAP, _UNCAPPED = 2.0, 3.0
 _ENOUGH, _TELLING = 2500, 11
 # After this many rare values in two arms, more will not say whether they are genuine.
 _LASTING = 60
+# No genuine value is this many times the cap.
+_NO_PURCHASE = 1e6
 # A value this many of another arm's ranges beyond it is more likely a fault than an effect.
 _ANOTHER_ORDER = 1e4
 
@@ -132,8 +134,8 @@ class Cautions:
         self, arm: Arm, own: Buckets, other_arm: Arm, other: Buckets, cap: float
     ) -> Objection | None:
         """Whether values above the cap are most of `arm`'s total, and might be genuine."""
-        if self._scale:
-            reach = caps.WIDEST * self._scale
+        size = max(abs(cap), abs(own.median))
+        if reach := caps.WIDEST * self._scale if self._scale else _NO_PURCHASE * size:
             own, other = (s[abs(s.means - s.median) <= reach] for s in (own, other))
         hidden = caps.Excess.of(own, cap)
         if hidden.share <= 0.5:
@@ -142,12 +144,12 @@ class Cautions:
         in_both = there.share > 0.1
         if not in_both and (other.n >= _ENOUGH or here.n * other.n >= _TELLING * own.n):
             return None
-        seen = f"{here.n:,} extreme values make up {percent(here.share)} of {arm!r}"
+        seen = f"extreme values make up {percent(here.share)} of {arm!r} ({here.n:,} of them)"
         if not in_both:
             text = f"{seen}, and it is too soon to say that {other_arm!r} has none like them"
             return Objection(text, rare_values=True)
         return Objection(
-            f"{seen}, and {there.n:,} make up {percent(there.share)} of {other_arm!r}. The cap "
+            f"{seen} and {percent(there.share)} of {other_arm!r} ({there.n:,}). The cap "
             "hides them, and only you know whether they are genuine: if so, lower contamination to "
             f"well under {here.n / own.n:.1g}; if not, state a std",
             rare_values=True,

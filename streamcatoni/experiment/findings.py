@@ -31,7 +31,7 @@ _NOTES = [
     *("matched_took_over", "assumes_steady", "not_side_by_side", "approximate_ratio"),
     *("settings_changed", "tested_again", "queue_overflow", "uncoded"),
     # The rewards and the split
-    *("far_values", "clipped", "plain_means_disagree", "missing_values", "tolerance_too_small"),
+    *("clipped", "plain_means_disagree", "missing_values", "tolerance_too_small"),
     *("silent_arm", "uneven_shares"),
     # Files
     *("skipped_rows", "stray_arms", "units_moved", "drift_not_checked"),

@@ -258,7 +258,15 @@ class Reporter:
         else:
             allowed = settings.assumptions[arm].corrupt_count(seen.n, settings.delta / 4)
             forged = 0.0, allowed / seen.n if seen.n else 1.0
-        compared = settings.control is not None and arm != settings.control
+        control, final, difference = settings.control, outcome.final, None
+        if control is not None and arm != control:
+            difference = figures.difference(arm, control)
+            last = max(outcome.eliminated.values(), default=0)
+            won = (
+                final and (final.best, final.ending) == (arm, "winner") and not settings.fixed_rule
+            )
+            if won and outcome.eliminated.get(control) == last:
+                difference = summaries.with_proved_end(difference, 0.0, settings.sign)
         return ArmSummary(
             seen.n,
             *figures.level(arm),
@@ -266,7 +274,7 @@ class Reporter:
             arm not in outcome.eliminated,
             outcome.eliminated.get(arm),
             *forged,
-            figures.difference(arm, settings.control) if compared else None,  # type: ignore[arg-type]
+            difference,
             eliminated_for=outcome.harmed.get(arm),
         )
 
@@ -280,4 +288,11 @@ class Reporter:
                 status = "harmed"
             elif status == "undecided" and final and final.best == arm:
                 status = "safe"
-        return self._matched[name].summary(arm, control, status)
+        summary = self._matched[name].summary(arm, control, status)
+        if status in ("safe", "harmed") and summary.difference and summary.tolerance:
+            sign = -1 if summary.minimize else 1
+            end, side = -sign * summary.tolerance, sign if status == "safe" else -sign
+            return replace(
+                summary, difference=summaries.with_proved_end(summary.difference, end, side)
+            )
+        return summary

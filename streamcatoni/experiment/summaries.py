@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from dataclasses import astuple
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -186,6 +187,19 @@ class MatchedFigures:
         sample = series.compared(self._position[arm])
         cap = series.metric.range or caps.automatic_range([sample], series.contamination)
         return Level(sample.clipped(*cap).mean, *limits)
+
+
+def with_proved_end(difference: Difference, end: float, side: int) -> Difference:
+    """A difference that was once proved above `end`, or with `side` -1 below it.
+
+    The ends hold at all times together, so later noise need not take that back.
+    """
+    estimate, lower, upper, relative, low, high = astuple(difference)
+    if side > 0 and lower < end < estimate:
+        lower, low = end, max(low, 0.0) if end >= 0 else low
+    elif side < 0 and estimate < end < upper:
+        upper, high = end, min(high, 0.0) if end <= 0 else high
+    return Difference(estimate, lower, upper, relative, low, high)
 
 
 def beyond(sample: Buckets, capped: Pair | None) -> float:

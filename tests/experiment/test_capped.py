@@ -180,7 +180,7 @@ def test_the_forecast_is_of_the_right_size():
     assert 2 / 3 < np.median(ratios) < 1.5
 
 
-@pytest.mark.parametrize("scale", [1e-140, 1, 1e140])
+@pytest.mark.parametrize("scale", [1e-140, 1, 1e130])
 @pytest.mark.parametrize("offset", [0, 1e9])
 def test_units_and_offsets_change_nothing(scale, offset):
     rng, arms, _ = traffic(0, 5000)

@@ -66,7 +66,11 @@ def test_the_control_keeps_its_traffic_while_an_arm_is_unproved():
 @pytest.mark.parametrize("seed", range(3))
 def test_a_safe_variant_is_cleared_and_a_worse_one_is_not(asking, seed):
     verdict = shop([0, 0], [0.05, 0.05], seed, **asking).verdict
-    assert (verdict.status, verdict.best, verdict.certified) == ("within_margin", 1, True)
+    assert (verdict.best, verdict.certified, verdict.metrics["refund"][1].status) == (
+        1,
+        True,
+        "safe",
+    )
     assert shop([0, -0.4], [0.05, 0.05], seed, **asking).verdict.best == 0
 
 

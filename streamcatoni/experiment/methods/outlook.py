@@ -41,6 +41,7 @@ def outlook_of(
                 waits.append(f"each arm needs min_samples={least:,} rewards first")
             elif found := matched.objection(leader, rival, margin):
                 waits.append(found.text)
+                growth.append(math.inf)
     pending = variants if settings.tolerance or margin else [a for a in variants if a == leader]
     for arm in pending if guardrails else ():
         unsure = {
