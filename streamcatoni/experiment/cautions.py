@@ -91,8 +91,8 @@ class Cautions:
         cap = matching.cap if matching else caps.automatic_range([a, b], self._rate)
         if self._metric.minimize:
             a, b, cap = a.negated(), b.negated(), (-cap[1], -cap[0])
-        for side in (better, a, b, cap[1]), (worse, b.negated(), a.negated(), -cap[0]):
-            if objection := self._flood(*side):
+        for end in (better, a, b, cap[1]), (worse, b.negated(), a.negated(), -cap[0]):
+            if objection := self._flood(*end):
                 return objection
         lead, error = caps.plain_lead(a, b, *caps.wider_range([a, b], 0.0))
         if lead + margin < _UNCAPPED * error:

@@ -85,7 +85,7 @@ def test_calls_reads_and_restarts_change_nothing(options):
 
 def test_sorted_lists_make_no_winner():
     for seed in range(20):
-        rng, experiment = np.random.default_rng(seed), Experiment("a b".split(), contamination=0)
+        rng, experiment = np.random.default_rng(seed), Experiment(["a", "b"], contamination=0)
         a, b = np.sort(rng.lognormal(size=(2, 2000)))
         experiment.observe_batch({"a": a, "b": b[::-1]})
         assert experiment.verdict.best is None
@@ -119,7 +119,7 @@ def test_turns_under_drift_decide_nothing_until_the_arms_mix(options):
 def test_arms_one_after_the_other_need_an_assumption(options, best):
     rng, experiment = (
         np.random.default_rng(0),
-        Experiment("a b".split(), contamination=0, **options),
+        Experiment(["a", "b"], contamination=0, **options),
     )
     experiment.observe_many("a", rng.normal(0, 1, 3000))
     experiment.observe_many("b", rng.normal(0.5, 1, 3000))

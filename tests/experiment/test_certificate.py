@@ -40,17 +40,15 @@ def test_a_flood_outside_the_bounds_is_a_contradiction():
 
 
 def test_a_decision_must_hold_with_far_values_counted_against_it():
-    def best(extreme):
+    def best(wins, extreme):
         experiment = Experiment(["a", "b"], bounds=(0, 1), contamination=0)
         experiment.observe_batch(
             {"a": [1] * wins + [extreme] * 3 + [0] * 9, "b": [0] * (wins + 12)}
         )
         return experiment.verdict.best
 
-    for wins in range(100):
-        if best(1.0):
-            break
-    assert (best(1.0), best(1e9)) == ("a", None)
+    wins = next(wins for wins in range(100) if best(wins, 1.0))
+    assert (best(wins, 1.0), best(wins, 1e9)) == ("a", None)
 
 
 def test_an_ordinary_cap_on_heavy_revenue_keeps_working():
