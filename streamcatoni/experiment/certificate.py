@@ -79,12 +79,16 @@ def certify(
     if doubts or (holds and not final):
         lasts = "was" if final else "is"
         reason = f"Nothing {lasts} decided, because {_problem(holds[0])}; {_remedy(holds[0])}."
+        reason = texts["min_duration"] if holds[0].code == "min_duration" else reason
     elif "not_side_by_side" in texts:
         reason = texts["not_side_by_side"]
     elif final:
         reason = _no_result(settings, final, listing(active), prospects.outlook)
     else:
-        reason = texts.get("waiting") or _running(len(active), prospects)
+        reason = _running(len(active), prospects)
+        if "waiting" in texts:
+            blocked = prospects.outlook.waiting_for
+            reason = f"{texts['waiting']} {reason}" if blocked else texts["waiting"]
     if prospects.sparse:
         reason = f"{reason} {prospects.sparse}"
     return Certificate(final.status if final else "running", certified, reason)

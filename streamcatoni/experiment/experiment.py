@@ -258,7 +258,8 @@ class Experiment:
     def test_now(self) -> Events:
         """Say that no more rewards are expected for now: test, and waive `min_samples`."""
         self.end_block()
-        return () if self.done else tuple(self._run_phase(thorough=True, out_of_data=True))
+        self._outcome.idle_at = self._taken
+        return () if self.done else tuple(self._run_phase(thorough=True))
 
     def conclude(self) -> Events:
         """Say that the data have run out: test once more, and end as `inconclusive` if need be."""
@@ -392,9 +393,11 @@ class Experiment:
             return events
         return (*events, *self._apply(Decision(self._outcome.fraud_survived, ending=ending)))
 
-    def _run_phase(self, thorough: bool = False, out_of_data: bool = False) -> list[Event]:
+    def _run_phase(self, thorough: bool = False) -> list[Event]:
         outcome, samples = self._outcome, self._taken
-        standing = Standing(self.active, samples, outcome.fraud_survived, thorough, out_of_data)
+        standing = Standing(
+            self.active, samples, outcome.fraud_survived, thorough, samples == outcome.idle_at
+        )
         if (decision := self._method.run_phase(standing)) is None:
             return []
         note_counts(self._observations.earlier_counts, self._observations.counts)

@@ -38,6 +38,8 @@ class Outcome:
         For each arm that a guardrail eliminated, its name.
     counted_from
         Each arm's count when the split last changed, if it has.
+    idle_at
+        The number of rewards when no more were last expected.
     changed
         The names of the settings that were changed after rewards had arrived.
     reported
@@ -53,3 +55,4 @@ class Outcome:
     reported: tuple[Finding, ...] = ()
     harmed: dict[Arm, str] = field(default_factory=dict)
     counted_from: dict[Arm, int] = field(default_factory=dict)
+    idle_at: int | None = None

@@ -52,6 +52,10 @@ class Reporter:
     def _active(self) -> Arms:
         return tuple(arm for arm in self._rewards if arm not in self._outcome.eliminated)
 
+    @property
+    def _out_of_data(self) -> bool:
+        return bool(self._outcome.final) or self._outcome.idle_at == sum(self._observations.counts)
+
     def assess(self) -> Assessment:
         """The method's assessment, with the check of the split."""
         self._observations.catch_up()
@@ -140,7 +144,7 @@ class Reporter:
         seen = {arm: rewards.summary() for arm, rewards in self._rewards.items()}
         capped, outlook = figures.capped, Outlook()
         if best is None:
-            standing = Standing(self._active, samples, 0.0, out_of_data=final is not None)
+            standing = Standing(self._active, samples, 0.0, out_of_data=self._out_of_data)
             outlook = self._method.outlook(standing, leader, test)
         elif not settings.per and not settings.tolerance:
             rivals = {arm: seen[arm] for arm in self._contenders()}
@@ -282,7 +286,7 @@ class Reporter:
         control, final = self._settings.control, self._outcome.final
         status: Safety | None = None
         if name in self._guardrails and arm != control:
-            status = self._guardrails[name].status(arm, out_of_data=final is not None)
+            status = self._guardrails[name].status(arm, self._out_of_data)
             # What a decision rests on was proved at the time, whatever chance has done since.
             if self._outcome.harmed.get(arm) == name:
                 status = "harmed"

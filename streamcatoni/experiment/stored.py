@@ -55,6 +55,7 @@ class _Experiment(msgspec.Struct):
     reported: _Findings = []
     harmed: dict[Arm, str] = {}
     counted_from: dict[Arm, int] = {}
+    idle_at: int | None = None
     finished_data: bool = False
     blocks: StoredBlocks | None = None
 
@@ -100,6 +101,7 @@ def dump(state: State) -> bytes:
         reported=_pairs(outcome.reported),
         harmed=outcome.harmed,
         counted_from=outcome.counted_from,
+        idle_at=outcome.idle_at,
         finished_data=observations.finished,
         blocks=blocks,
     )
@@ -141,6 +143,7 @@ def load(data: bytes, rule: FixedRule | None, regressors: Mapping[str, Any]) -> 
         reported=_findings(stored.reported),
         harmed=stored.harmed,
         counted_from=stored.counted_from,
+        idle_at=stored.idle_at,
     )
     if final:
         found = _findings(final.findings)
