@@ -21,6 +21,8 @@ class Cutter(msgspec.Struct):
     ----------
     open
         The rows in the block that has not ended.
+    first
+        Whether that is the first block. It may serve only to find a cap, so it is half as long.
     turns
         Whether the arms come in long runs. A block is then one turn of every arm.
     arm, run
@@ -32,6 +34,7 @@ class Cutter(msgspec.Struct):
     """
 
     open: int = 0
+    first: bool = True
     turns: bool = False
     arm: int = -1
     run: int = 0
@@ -47,7 +50,7 @@ class Cutter(msgspec.Struct):
         self.arm = int(arms[-1])
         self.run = len(arms) - int(starts[-1]) if len(starts) else self.run + len(arms)
         if not self.turns and not self.streak and not long[-1:].any() and not _streaks(long):
-            return np.asarray(self._fill(0, len(arms), size)), False
+            return self._fill(0, len(arms), size), False
         ends: list[int] = []
         position, any_turns = 0, self.turns
         for start, was_long, arm in zip(
@@ -69,13 +72,15 @@ class Cutter(msgspec.Struct):
     def end_block(self) -> int:
         """End the open block, and return its length."""
         length, self.open, self.had_turn = self.open, 0, []
+        self.first &= not length
         return length
 
     def _fill(self, start: int, stop: int, size: int) -> Indexes:
         """The ends of the blocks that the rows from `start` to `stop` fill."""
         size = _LONGEST_BLOCK if self.turns else size
-        ends = np.arange(start + size - self.open, stop + 1, size)
-        self.open = (self.open + stop - start) % size
+        ends = np.arange(start + size // (1 + self.first) - self.open, stop + 1, size)
+        self.open = stop - int(ends[-1]) if len(ends) else self.open + stop - start
+        self.first &= not len(ends)
         return ends
 
 

@@ -32,7 +32,7 @@ def wider_range(samples: Iterable[Buckets], contamination: float) -> Pair:
 
     def beyond(n: int) -> int:
         forged = contamination * n
-        return math.floor(forged + min(forged / 2, 3 * math.sqrt(forged)))
+        return math.floor(forged + math.sqrt(forged) * min(max(math.sqrt(forged) / 2, 1.5), 3))
 
     return _widest(_inner(sample, beyond(sample.n)) for sample in samples if sample.n)
 

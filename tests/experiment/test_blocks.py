@@ -33,7 +33,7 @@ def test_batching_moves_no_blocks_end(stream, cuts):
 def test_long_runs_become_blocks_of_one_turn_each_and_go_back():
     arms = np.concatenate([np.repeat([0, 1, 2] * 4, 100), np.tile([0, 1, 2], 100)])
     ends = ends_of(arms)
-    assert [end for end in ends if 384 <= end <= 1000] == [384, 400, 700, 1000]
+    assert [end for end in ends if 360 <= end <= 1000] == [360, 400, 700, 1000]
     assert set(np.diff(ends[-4:])) == {48}
 
 
