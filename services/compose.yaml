@@ -1,5 +1,7 @@
 # Create services/passwords as mosquitto.conf says, set STREAMCATONI_PASSWORD to the runner's, then:
 #   docker compose -f services/compose.yaml up --build
+# After editing experiment.toml in place (a file that is replaced stays mounted as it was):
+#   docker compose -f services/compose.yaml exec runner sh -c 'kill -HUP 1'
 #
 # Both containers use the host's network, so the loopback listener of mosquitto.conf is the only one.
 services:

@@ -51,6 +51,12 @@ class BrokerConfig(_Table, frozen=True, kw_only=True):
         Its key, unless `cert_file` holds that too.
     keepalive
         Seconds of silence after which the connection is tested.
+    protocol
+        The version of MQTT, `"5"` or `"3.1.1"`.
+    max_packet
+        The most bytes that the broker takes in a packet. One that speaks MQTT 5 says so itself.
+    retain
+        Whether the broker keeps retained messages. One that speaks MQTT 5 says so itself.
 
     """
 
@@ -63,6 +69,9 @@ class BrokerConfig(_Table, frozen=True, kw_only=True):
     cert_file: Path | None = None
     key_file: Path | None = None
     keepalive: int = 30
+    protocol: str = "5"
+    max_packet: int | None = None
+    retain: bool = True
 
     def __post_init__(self) -> None:
         if "@" in self.url:
@@ -74,6 +83,11 @@ class BrokerConfig(_Table, frozen=True, kw_only=True):
         for level in self.prefix.split("/"):
             check_level("each level of prefix", level)
         number("keepalive", integer("keepalive", self.keepalive), at_least=1, at_most=65535)
+        one_of("protocol", self.protocol, ("5", "3.1.1"))
+        if self.max_packet is not None:
+            integer("max_packet", self.max_packet, at_least=4096)
+        if self.embedded and self.protocol != "5":
+            raise ValueError('the embedded broker speaks only protocol = "5"')
         if not self.secure and (self.ca_file or self.cert_file):
             raise ValueError(f"ca_file and cert_file need mqtts:// or wss://, got {self.url!r}")
         if self.key_file and not self.cert_file:

@@ -95,11 +95,11 @@ class EmbeddedBroker:
 
 @contextmanager
 def _interrupts_blocked() -> Iterator[None]:
-    """Start children deaf to Ctrl-C, so that the broker outlives the runner's clean-up."""
+    """Start children deaf to Ctrl-C and SIGHUP, which are meant for the runner alone."""
     if sys.platform == "win32":
         yield
         return
-    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, signal.SIGHUP})
     try:
         yield
     finally:

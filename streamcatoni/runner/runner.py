@@ -1,38 +1,28 @@
-"""The service: read a batch, commit it, and only then acknowledge it.
-
-The event loop does the network and nothing else. Decoding, SQLite and the statistics run in one
-worker thread, one batch at a time, and nothing is read while they do.
-"""
+"""The service as a program sees it: started, watched, reloaded and stopped."""
 
 import asyncio
 import logging
-import math
 import time
-from collections.abc import Callable, Coroutine, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Coroutine, Iterable, Mapping
 from contextlib import AsyncExitStack, suppress
-from dataclasses import replace
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 from streamcatoni.checks import one_of
-from streamcatoni.runner.announcer import Announcer
-from streamcatoni.runner.config import Config
+from streamcatoni.experiment.findings import Finding
+from streamcatoni.runner.config import BrokerConfig, Config
+from streamcatoni.runner.core import Core, step_now
 from streamcatoni.runner.embedded import EmbeddedBroker
-from streamcatoni.runner.live.intake import Intake, Outcome, Report, Step
-from streamcatoni.runner.storage.database import explained
-from streamcatoni.runner.transport import probes
+from streamcatoni.runner.session import Session
 from streamcatoni.runner.transport.backoff import backoff
 from streamcatoni.runner.transport.connection import BrokerRefused
 from streamcatoni.runner.transport.dialer import Dialer
 from streamcatoni.runner.transport.link import Link
 from streamcatoni.runner.wire.snapshot import Point, Snapshot
-from streamcatoni.runner.wire.topics import Topics
 
-T = TypeVar("T")
-
-DRAIN_LIMIT = 5.0
-"""The most seconds that a stop spends on the broker's backlog."""
 _START_LIMIT = 15.0
+_YEAR = 365 * 86400
+_HANG_UPS = 3
+"""After this many connections in a row have ended on a state, the state is taken for the cause."""
 
 log = logging.getLogger("streamcatoni.runner")
 
@@ -50,52 +40,45 @@ class Runner:
     temporary
         Whether to leave nothing on the broker: no session, and no retained state.
 
-    Attributes
-    ----------
-    snapshots
-        Each experiment as of a recent commit. The mapping is replaced, never changed.
-    connected
-        Whether the runner is connected and subscribed.
-    problem
-        Why it is not connected, or not acknowledging.
-
     """
 
     def __init__(self, config: Config, *, temporary: bool = False) -> None:
-        self.config = config
-        self.snapshots: Mapping[str, Snapshot] = {}
-        self.connected = False
-        self.problem: str | None = None
+        self._core = Core(config)
         self._temporary = temporary
         self._dialer = Dialer(config.broker)
-        self._worker = ThreadPoolExecutor(1, thread_name_prefix="streamcatoni-intake")
-        self._reports: dict[str, Report] = {}
-        self._link: Link | None = None
-        self._news = asyncio.Event()
-        self._stopping = asyncio.Event()
-        self._started = self._was_connected = self._ended = False
-        self._failure: BaseException | None = None
-        # Monotonic times: of the latest request to drain, and of the latest one that was met.
-        self._drain_wanted = self._drain_met = -math.inf
-        self._to_conclude: set[str] = set()
+        self._session: Session | None = None
+        self._started = False
+        self._hang_ups = 0
+        self._expiry: int | None = None
 
     @property
-    def _names(self) -> list[str]:
-        """The configured experiments, followed by any others that the state file reports."""
-        return list(dict.fromkeys([*(e.name for e in self.config.experiments), *self._reports]))
+    def config(self) -> Config:
+        """The configuration in force."""
+        return self._core.config
+
+    @property
+    def snapshots(self) -> Mapping[str, Snapshot]:
+        """Each experiment as of a recent commit. The mapping is replaced, never changed."""
+        return self._core.snapshots
+
+    @property
+    def connected(self) -> bool:
+        """Whether the runner is connected and subscribed."""
+        return self._core.connected
+
+    @property
+    def problem(self) -> str | None:
+        """Why it is not connected, not acknowledging, or not served by the broker."""
+        return "; ".join(self._core.problems.values()) or None
 
     def history(self, name: str) -> tuple[Point, ...]:
         """Return an experiment's intervals over time, ending with its current snapshot."""
-        report = self._reports.get(one_of("name", name, self._names))
+        report = self._core.reports.get(self._known(name))
         return report.history if report else ()
 
     async def changed(self) -> None:
         """Wait for the next snapshot or change of connection. Raises if the runner has failed."""
-        if self._ended:
-            raise self._failure or RuntimeError("the runner has stopped")
-        await self._news.wait()
-        if self._failure is not None:
-            raise self._failure
+        await self._core.changed()
 
     async def ready(self) -> None:
         """Wait until the runner is subscribed."""
@@ -104,31 +87,56 @@ class Runner:
 
     async def drain(self) -> None:
         """Wait until all that the broker holds now is committed and shows in the snapshots."""
-        since = self._want_drain()
-        while self._drain_met < since:
-            await self.changed()
+        await self._core.drain()
 
     async def conclude(self, name: str) -> Snapshot:
         """Drain, then end an experiment whose data have run out, as `Experiment.conclude` does."""
-        one_of("name", name, self._names)
+        self._known(name)
         await self.drain()
-        self._to_conclude.add(name)
+        await self._core.step(step_now(conclude=(name,), refresh=True))
         await self.drain()
         return self.snapshots[name]
 
+    async def report(self, name: str, findings: Iterable[Finding]) -> None:
+        """Replace what an experiment was told about its data, as `Experiment.report` does."""
+        news = {self._known(name): tuple(findings)}
+        await self._opened()
+        await self._core.step(step_now(findings=news, refresh=True))
+        self._core.wake()
+
+    async def reload(self, config: Config) -> None:
+        """Serve the experiments of `config` from here on, without losing a message.
+
+        It returns once the change is stored and shows in `snapshots`. If any part of it is refused,
+        it raises `ValueError`, or `OSError` for the disk, and nothing has changed.
+        """
+        if fixed := _fixed_changes(self.config, config):
+            raise ValueError(f"{', '.join(fixed)} cannot change without a restart")
+        await self._opened()
+        # Once the worker has begun, a cancellation must not keep the result from the connection.
+        await asyncio.shield(self._reload(config))
+
+    async def _reload(self, config: Config) -> None:
+        core = self._core
+        async with core.reloading:
+            await core.work(core.intake.reload, config, time.time())
+            core.config = config
+        with suppress(OSError):  # The next commit reports a full disk.
+            await core.step()
+        core.wake()
+
     def stop(self) -> None:
         """Make `run` commit what the broker holds, for up to five seconds, and return."""
-        if not self._stopping.is_set():
-            self._stopping.set()
-            self._stopped_at = self._want_drain()
+        if not self._core.stopping.is_set():
+            self._core.stopping.set()
+            self._core.stopped_at = self._core.want_drain()
 
     async def __aenter__(self) -> Self:
         self._task = asyncio.create_task(self.run())
         try:
-            while not self.snapshots:
-                await self.changed()
+            await self._opened()
             async with asyncio.timeout(_START_LIMIT):
-                while self._link is None:
+                while self._session is None:
                     await self.changed()
             # The answer to the subscription may be behind a long backlog.
             await self.ready()
@@ -148,61 +156,51 @@ class Runner:
         """Serve until `stop`. A broker that is down is waited for, at the start as later."""
         if self._started:
             raise RuntimeError("a Runner runs once; build another")
-        self._started = True
+        self._started, core = True, self._core
         try:
-            async with AsyncExitStack() as stack:
-                stack.callback(self._worker.shutdown, wait=False)
-                opening = self._worker.submit(Intake, self.config)
-                # Queued behind the opening, so it frees the lock even after a cancellation.
-                stack.push_async_callback(
-                    self._work, lambda: None if opening.exception() else opening.result().close()
-                )
-                self._intake = await asyncio.shield(asyncio.wrap_future(opening))
-                self._adopt((await self._work(self._intake.step, Step(time.time()))).reports)
+            async with core.opened(), AsyncExitStack() as stack:
                 embedded = None
                 if (broker := self.config.broker).embedded:
                     embedded = EmbeddedBroker(broker.host, broker.port)
-                    stack.push_async_callback(self._work, embedded.stop)
+                    stack.push_async_callback(core.work, embedded.stop)
                 await self._keep_connected(embedded)
         except Exception as error:
-            self._failure = error
+            core.failure = error
             raise
         finally:
-            self._ended = True
-            self._tell(connected=False, problem=self.problem)
+            core.ended, core.connected = True, False
+            core.notify()
 
     async def _keep_connected(self, embedded: EmbeddedBroker | None) -> None:
-        delays = backoff()
-        while not self._stopping.is_set():
+        core, delays = self._core, backoff()
+        while not core.stopping.is_set():
             if embedded is not None:
-                await self._work(embedded.start)
+                await core.work(embedded.start)
             began = time.monotonic()
             try:
                 await self._unless_stopped_offline(self._connect())
             except ConnectionError as error:
-                problem = f"no connection to {self.config.broker.url}: {error}"
-                if isinstance(error, BrokerRefused) and not self._was_connected:
-                    raise ConnectionError(problem) from None
-                if problem != self.problem:
-                    log.warning("%s; trying again", problem)
-                if embedded is not None and not self.connected:
+                url, refused = self.config.broker.url, isinstance(error, BrokerRefused)
+                if refused and core.proved is None:
+                    raise ConnectionError(f"cannot use {url}: {error}") from None
+                if embedded is not None and not core.connected:
                     # Its router can crash and leave the process listening, but answering nobody.
-                    await self._work(embedded.stop)
-                if self.connected and time.monotonic() - began > 1:
+                    await core.work(embedded.stop)
+                if core.connected and time.monotonic() - began > 1 and not refused:
                     delays = backoff()
-                self._tell(connected=False, problem=problem)
-                await self._rest(next(delays))
+                core.connected = False
+                core.complain("connection", f"no connection to {url}: {error}")
+                await core.rest(next(delays))
         with suppress(OSError):
-            last = await self._work(self._intake.step, Step(time.time(), refresh=True))
-            self._adopt(last.reports)
+            await core.step()
 
     async def _unless_stopped_offline(self, connection: Coroutine[Any, Any, None]) -> None:
         """Run a connection, but let a stop cut short the wait for a broker that does not answer."""
         serving = asyncio.create_task(connection)
-        stopping = asyncio.create_task(self._stopping.wait())
+        stopping = asyncio.create_task(self._core.stopping.wait())
         try:
             await asyncio.wait([serving, stopping], return_when=asyncio.FIRST_COMPLETED)
-            if serving.done() or self._link is not None:
+            if serving.done() or self._session is not None:
                 await serving
         finally:
             serving.cancel()
@@ -210,138 +208,64 @@ class Runner:
             await asyncio.gather(serving, stopping, return_exceptions=True)
 
     async def _connect(self) -> None:
-        client_id = self._intake.store.client_id
+        core = self._core
+        client_id = core.intake.store.client_id
         async with self._dialer.connect(client_id, keep_session=not self._temporary) as link:
-            self._link = link
-            self._tell(connected=False, problem=self.problem)
-            subscribing = asyncio.create_task(self._subscribe(link))
-            subscribing.add_done_callback(lambda _: link.wake())
+            if not self._temporary:
+                self._note_expiry(link.session_expiry)
+            self._session = session = Session(core, self._dialer, link, temporary=self._temporary)
+            core.wake = link.wake
+            core.notify()
             try:
-                announcer = Announcer(link, self.config.broker.prefix)
-                await self._serve(link, announcer, subscribing)
-                await self._leave(link, announcer)
+                await session.run()
+            except ConnectionError as error:
+                raise self._cause(error, link, session.announcer.unanswered) from None
             finally:
-                self._link = None
-                subscribing.cancel()
-                await asyncio.gather(subscribing, return_exceptions=True)
+                self._session = None
 
-    async def _subscribe(self, link: Link) -> None:
-        """Make the session's filters those of the configuration."""
-        store, filters = self._intake.store, self._intake.router.filters
-        stale = [old for old in store.filters if old not in filters]
-        # Stored first, so that a crash cannot leave the broker a filter that the state lacks.
-        await self._save_filters([*filters, *stale])
-        await link.subscribe(filters, stale)
-        await self._save_filters(filters)
-
-    async def _save_filters(self, filters: list[str]) -> None:
-        store = self._intake.store
-        if filters == store.filters:
-            return
-        with suppress(OSError), explained(store.path):  # The next commit reports a full disk.
-            await self._work(store.save_filters, filters)
-
-    async def _serve(
-        self, link: Link, announcer: Announcer, subscribing: asyncio.Task[None]
-    ) -> None:
-        prober = probes.Probes(link, self.config)
-        due = None
-        while not self._is_time_to_leave():
-            if not self.connected and subscribing.done():
-                subscribing.result()
-                # A retained state tells producers that the runner listens, so it comes only now.
-                announcer.report(self._reports)
-                client_id = self._intake.store.client_id
-                log.info("subscribed at %s as %s", self.config.broker.url, client_id)
-                self._was_connected = True
-                self._tell(connected=True, problem=None)
-            since = self._drain_wanted if self._drain_wanted > self._drain_met else None
-            if self.connected:
-                prober.send(since)
-            waits = [] if due is None else [due]
-            if prober.windowed or since is not None:
-                waits.append(probes.PERIOD)
-            messages = await link.receive(min(waits, default=None))
-            drained = prober.returned(messages)
-            met = since is not None and prober.proved(since)
-            concluding = tuple(self._to_conclude)
-            step = Step(time.time(), messages, drained, announcer.published(), concluding, met)
-            outcome = await self._commit(step, link, announcer)
-            self._to_conclude.difference_update(concluding)
-            if since is not None and met and not outcome.closing:
-                self._drain_met = since
-            self._adopt(outcome.reports, notify=met)
-            link.acknowledge()
-            await announcer.announce(outcome)
-            # Written now: once the worker runs again, each write would wait for the interpreter.
-            await link.flush()
-            due = outcome.due
-
-    async def _commit(self, step: Step, link: Link, announcer: Announcer) -> Outcome:
-        """Commit a step, waiting with its messages unacknowledged while the disk refuses."""
-        delays = backoff()
-        while True:
-            try:
-                outcome = await self._work(self._intake.step, step)
-            except OSError as error:
-                problem = f"not acknowledging rewards: {error}"
-                if problem != self.problem:
-                    log.error("%s; trying again", problem)
-                    self._tell(connected=self.connected, problem=problem)
-                    marked = {
-                        name: report._replace(snapshot=replace(report.snapshot, problem=problem))
-                        for name, report in self._reports.items()
-                    }
-                    self._adopt(marked)
-                    announcer.report(marked)
-                await self._rest(next(delays))
-                if self._stopping.is_set():
-                    raise ConnectionError("stopped while the state could not be written") from None
-                link.check()
-            else:
-                if self.connected and self.problem is not None:
-                    log.info("the state can be written again")
-                    self._tell(connected=True, problem=None)
-                return outcome
-
-    def _is_time_to_leave(self) -> bool:
-        return self._stopping.is_set() and (
-            self._drain_met >= self._stopped_at or time.monotonic() > self._stopped_at + DRAIN_LIMIT
+    def _cause(self, error: ConnectionError, link: Link, unanswered: str | None) -> ConnectionError:
+        """Tell a broker that hangs up on a message from a connection that merely broke."""
+        self._hang_ups = self._hang_ups + 1 if unanswered else 0
+        if isinstance(error, BrokerRefused):
+            return error
+        for topic, reason in link.denied.items():
+            return BrokerRefused(f"the runner may not write {topic!r}: {reason}")
+        if self._hang_ups < _HANG_UPS:
+            return error
+        return BrokerRefused(
+            f"the broker hangs up before it confirms the state on {unanswered!r}; let the runner "
+            "write its states and probes, or give the broker's limits with max_packet or "
+            "retain = false"
         )
 
-    async def _leave(self, link: Link, announcer: Announcer) -> None:
-        outcome = await self._commit(Step(time.time(), refresh=True), link, announcer)
-        self._adopt(outcome.reports)
-        announcer.report(outcome.reports)
-        if self._temporary:
-            announcer.clear(self._names)
-        else:
-            # Its confirmation shows that the broker has read every acknowledgement before it.
-            link.publish(Topics(self.config.broker.prefix, self._names[0]).of("probe"), b"stopping")
-        await link.settle(timeout=3.0)
-        await self._commit(Step(time.time(), published=announcer.published()), link, announcer)
+    def _note_expiry(self, seconds: int | None) -> None:
+        if seconds != self._expiry and seconds is not None and seconds < _YEAR:
+            log.warning(
+                "the broker keeps the runner's session for only %s s; a longer absence loses "
+                "rewards and voids the certificates",
+                f"{seconds:,}",
+            )
+        self._expiry = seconds
 
-    def _want_drain(self) -> float:
-        self._drain_wanted = max(time.monotonic(), math.nextafter(self._drain_wanted, math.inf))
-        if self._link is not None:
-            self._link.wake()
-        return self._drain_wanted
+    async def _opened(self) -> None:
+        """Wait until the state file is open."""
+        if not self._started:
+            await asyncio.sleep(0)  # A task that runs it may be about to begin.
+            if not self._started:
+                raise RuntimeError("the runner is not running; enter it, or start `run` as a task")
+        while self._core.ended or not self.snapshots:
+            await self.changed()
 
-    def _adopt(self, reports: Mapping[str, Report], notify: bool = False) -> None:
-        if reports:
-            self._reports.update(reports)
-            self.snapshots = {name: self._reports[name].snapshot for name in self._names}
-        if reports or notify:
-            self._tell(connected=self.connected, problem=self.problem)
+    def _known(self, name: str) -> str:
+        names = dict.fromkeys([*(e.name for e in self.config.experiments), *self.snapshots])
+        return one_of("name", name, names)
 
-    def _tell(self, *, connected: bool, problem: str | None) -> None:
-        self.connected, self.problem = connected, problem
-        self._news.set()
-        self._news = asyncio.Event()
 
-    async def _rest(self, seconds: float) -> None:
-        with suppress(TimeoutError):
-            await asyncio.wait_for(self._stopping.wait(), seconds)
-
-    async def _work(self, function: Callable[..., T], *arguments: Any) -> T:
-        return await asyncio.get_running_loop().run_in_executor(self._worker, function, *arguments)
+def _fixed_changes(old: Config, new: Config) -> list[str]:
+    """Name the keys that differ, of those that are read only at the start."""
+    changed = [key for key in ("state", "web") if getattr(old, key) != getattr(new, key)]
+    return changed + [
+        f"broker.{key}"
+        for key in BrokerConfig.__struct_fields__
+        if key != "prefix" and getattr(old.broker, key) != getattr(new.broker, key)
+    ]

@@ -142,11 +142,28 @@ class Service:
     """`streamcatoni run` in a process of its own."""
 
     def __init__(self, config):
-        self.config = config
         self.path = config.state.with_name("experiment.toml")
         self.log = config.state.with_name("runner.log")
-        self.path.write_text(_toml(config))
         self.process = None
+        self.write(config)
+
+    def write(self, config):
+        self.config = config
+        self.path.write_text(_toml(msgspec.to_builtins(config, enc_hook=str)))
+
+    async def reload(self, config=None):
+        """Send SIGHUP, and return the line in which it says what became of the file."""
+
+        def answers():
+            assert self.process.poll() is None, self.log.read_text()
+            return [line for line in self.log.read_text().splitlines() if " reloaded" in line]
+
+        if config is not None:
+            self.write(config)
+        before = len(answers())
+        self.process.send_signal(signal.SIGHUP)
+        await until(lambda: len(answers()) > before)
+        return answers()[-1]
 
     async def start(self):
         """Start it, and wait until it has subscribed."""
@@ -184,12 +201,11 @@ class Service:
             self.kill()
 
 
-def _toml(config):
-    def lines(table):
-        return [f"{key} = {json.dumps(x)}" for key, x in table.items() if x not in (None, (), [])]
-
-    document = msgspec.to_builtins(config, enc_hook=str)
-    text = [f"state = {json.dumps(document['state'])}", "[broker]", *lines(document["broker"])]
-    for table in document["experiment"]:
-        text += ["[[experiment]]", *lines(table)]
-    return "\n".join(text)
+def _toml(value, top=True):
+    """A configuration as TOML, with inline tables."""
+    if isinstance(value, dict):
+        pairs = [f'"{key}" = {_toml(x, False)}' for key, x in value.items() if x is not None]
+        return "\n".join(pairs) if top else f"{{{', '.join(pairs)}}}"
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(_toml(x, False) for x in value)}]"
+    return json.dumps(value)

@@ -1,24 +1,16 @@
 import asyncio
-import inspect
 import json
 import socket
 import time
 
-import aiomqtt
 import numpy as np
-import paho.mqtt.client
 import pytest
-from paho.mqtt.packettypes import PacketTypes
-from paho.mqtt.properties import Properties
 
 from streamcatoni.runner.client.client import Client
-from streamcatoni.runner.config import BrokerConfig
 from streamcatoni.runner.embedded import free_port
-from streamcatoni.runner.live import windows
+from streamcatoni.runner.live import clock
 from streamcatoni.runner.live.experiment import LiveExperiment
 from streamcatoni.runner.runner import Runner
-from streamcatoni.runner.transport import link as link_module
-from streamcatoni.runner.transport.dialer import Dialer
 from streamcatoni.runner.wire.items import MAX_BYTES, MAX_PACKET
 from streamcatoni.runner.wire.sources import SourceConfig
 from tests.runner.harness import (
@@ -34,54 +26,7 @@ from tests.runner.harness import (
 
 
 def bare(where, arm="a"):
-    return SourceConfig(topic=where, arm=arm, reward="$", at_least_once=True)
-
-
-async def test_aiomqtt_still_has_the_private_attributes_that_the_link_uses():
-    client = aiomqtt.Client("127.0.0.1")
-    assert isinstance(client._client, paho.mqtt.client.Client)
-    assert isinstance(client._disconnected, asyncio.Future)
-    assert {"command", "packet"} <= client._client._in_packet.keys()
-    assert list(inspect.signature(client._client._handle_publish).parameters) == []
-    assert client._client._ping_t == 0 and callable(client._client._send_pingreq)
-
-
-async def test_a_commit_longer_than_the_keepalive_keeps_the_connection(mosquitto):
-    async with connect(mosquitto.url, keepalive=1) as link:
-        await link.subscribe(["slow"])
-        link.publish("slow", b"1")
-        while not await link.receive(None):
-            pass
-        await asyncio.sleep(3.5)
-        link.check()
-
-
-async def test_properties_that_paho_cannot_read_do_not_block_the_queue(broker, tmp_path):
-    properties = Properties(PacketTypes.PUBLISH)
-    properties.UserProperty = [("note", "\ufeff" + "x" * 300)]
-    sender = aiomqtt.Client("127.0.0.1", broker.port, protocol=aiomqtt.ProtocolVersion.V5)
-    async with Runner(configure(tmp_path, url=broker.url)) as runner, sender:
-        for qos in (0, 2, 1):
-            item = json.dumps({"id": qos, "arm": "a", "reward": 1})
-            await sender.publish(topic("rewards"), item, qos, properties=properties)
-    assert runner.snapshots["test"].counts.accepted == 3
-
-
-async def test_a_link_holds_one_batch_and_what_it_did_not_acknowledge_returns(broker, monkeypatch):
-    monkeypatch.setattr(link_module, "BATCH_MESSAGES", 10)
-    dialer = Dialer(BrokerConfig(url=broker.url))
-    async with dialer.connect("reader", keep_session=True) as link:
-        await link.subscribe(["numbers"])
-    await publish(broker.url, "numbers", range(300))
-    async with dialer.connect("reader", keep_session=True) as link:
-        await asyncio.sleep(0.2)
-        assert 0 < len(await link.receive(None)) <= 12
-    received = []
-    async with dialer.connect("reader", keep_session=True) as link:
-        while len(received) < 300:
-            received += [int(message.payload) for message in await link.receive(None)]
-            link.acknowledge()
-    assert received == list(range(300))
+    return SourceConfig(topic=where, arm=arm, reward="$", at_least_once=True, independent=True)
 
 
 async def test_rewards_in_state_and_events_out(broker, tmp_path):
@@ -109,8 +54,8 @@ async def test_a_batch_that_was_not_committed_is_not_acknowledged(broker, tmp_pa
 
     config = configure(tmp_path, url=broker.url)
     with monkeypatch.context() as patch, pytest.raises(MemoryError):
-        patch.setattr(LiveExperiment, "take", crash)
         async with Runner(config):
+            patch.setattr(LiveExperiment, "take", crash)
             await publish(broker.url, topic("rewards"), [{"id": 1, "arm": "a", "reward": 1}])
     async with Runner(config) as runner:
         pass
@@ -148,7 +93,7 @@ async def test_a_changed_filter_leaves_no_second_subscription(broker, tmp_path):
 
 async def test_a_restart_with_a_backlog_closes_no_window_early(broker, tmp_path, monkeypatch):
     # Only the probe is to keep these windows open.
-    monkeypatch.setattr(windows, "_BACKFILL_PAUSE", -1.0)
+    monkeypatch.setattr(clock, "_BACKFILL_PAUSE", -1.0)
     config = configure(tmp_path, experiment(window=1000, grace=0), url=broker.url)
     async with Runner(config):
         pass

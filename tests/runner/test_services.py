@@ -1,7 +1,6 @@
 """The files in services/, run together, and the commands and vectors that the docs show."""
 
 import asyncio
-import hashlib
 import json
 import os
 import re
@@ -10,21 +9,21 @@ import sys
 import time
 from pathlib import Path
 
+import aiomqtt
 import pytest
-from aiohttp.test_utils import TestClient, TestServer
 from msgspec.structs import replace
 
-from services import shop
 from streamcatoni.runner.config import load_config
+from streamcatoni.runner.live.clock import Drained
 from streamcatoni.runner.live.intake import Intake, Step
-from streamcatoni.runner.live.windows import Drained
 from streamcatoni.runner.runner import Runner
-from streamcatoni.runner.wire.assignment import Split
-from tests.brokers import Mosquitto, program
-from tests.runner.harness import configure, experiment, listening, publish, topic, until
+from streamcatoni.runner.storage.database import Store
+from streamcatoni.runner.transport.dialer import Dialer
+from streamcatoni.runner.wire.sources import SourceConfig
+from tests.brokers import SERVICES, Mosquitto, program
+from tests.runner.harness import configure, experiment, listening, publish, topic, totals, until
 
 ROOT = Path(__file__).parents[2]
-SERVICES = ROOT / "services"
 
 
 @pytest.fixture
@@ -49,18 +48,6 @@ def login(name):
     return {"username": name, "password_env": "STREAMCATONI_PASSWORD"}
 
 
-async def test_the_shop_keeps_a_visitors_arm_and_counts_an_order_once(config):
-    app = shop.build_shop(replace(config.broker, username="shop"))
-    async with Runner(config) as runner, TestClient(TestServer(app)) as browser:
-        pages = [await (await browser.get("/")).text() for _ in range(8)]
-        assert len({re.search("<button>(.*)</button>", page)[1] for page in pages}) == 1
-        for _ in range(2):
-            assert (await browser.post(re.search('action="(.*?)"', pages[0])[1])).ok
-    counts = runner.snapshots["checkout"].counts
-    assert (counts.accepted, counts.duplicates, counts.open_windows) == (9, 1, 1)
-    assert app[shop.CLIENT].buffered == 0
-
-
 async def test_the_fleet_finds_the_faster_firmware(config):
     arguments = ["--broker", config.broker.url, "--username", "fleet", "--seconds", "0"]
     async with Runner(config):
@@ -73,7 +60,7 @@ async def test_the_fleet_finds_the_faster_firmware(config):
     outcome = intake.step(Step(later, drained={"firmware": Drained(later)}))
     intake.close()
     snapshot = outcome.reports["firmware"].snapshot
-    assert (snapshot.verdict.best, snapshot.verdict.samples) == ("1.9.0", 2000)
+    assert (snapshot.verdict.best, snapshot.verdict.samples) == ("1.9.0", 600)
 
 
 async def test_the_access_list_admits_devices_and_keeps_forgers_from_the_state(config, caplog):
@@ -107,11 +94,38 @@ async def test_mosquitto_pub_and_sub_drive_an_experiment_as_the_docs_show(broker
     assert (shell.returncode, state["status"], state["best"]) == (0, "winner", "wallet")
 
 
-def test_the_documented_hash_vectors():
-    page = (ROOT / "docs" / "wire-format.md").read_text(encoding="utf-8")
-    rows = re.findall(r"(?m)^\| `(.+?)` \| `(.+?)` \| `(\w{8})` \| `(\w{8})` \| `(\w+)` \|", page)
-    assert len(rows) >= 4
-    for name, unit, *scores, arm in rows:
-        texts = [f"{name}\0{candidate}\0{unit}" for candidate in ("control", "wallet")]
-        assert [hashlib.sha256(text.encode()).hexdigest()[:8] for text in texts] == scores
-        assert Split(name, ["control", "wallet"]).arm(unit) == arm
+@pytest.mark.parametrize("limit", ["max_qos 0", "acl_file {acl}"])
+async def test_the_bridge_brings_devices_from_a_broker_that_the_runner_cannot_use(limit, tmp_path):
+    (acl := tmp_path / "acl").write_text("pattern readwrite sensors/#\n")
+    theirs = Mosquitto(tmp_path / "theirs", f"allow_anonymous true\n{limit.format(acl=acl)}\n")
+    bridge = re.sub(r"(?m)^bridge_capath .*", "", (SERVICES / "bridge.conf").read_text())
+    bridge = bridge.replace("devices.example.com:8883", f"127.0.0.1:{theirs.port}")
+    settings = re.sub(
+        r"(?m)^(listener|persistence_location|\w+_file|allow_anonymous) .*",
+        "",
+        (SERVICES / "mosquitto.conf").read_text(),
+    )
+    keys = {"arm": "topic[1]", "reward": "$.rtt", "id": "$.n", "independent": True}
+    test = experiment(sources=(SourceConfig(topic="sensors/+/+/status", **keys),))
+    with theirs, Mosquitto(tmp_path / "ours", f"allow_anonymous true\n{settings}{bridge}") as ours:
+        with pytest.raises(ConnectionError, match=r"only QoS 0|may not write"):
+            await Runner(configure(tmp_path / "direct", test, url=theirs.url)).run()
+        config = configure(tmp_path, test, url=ours.url)
+        async with Runner(config):
+            pass
+        device = aiomqtt.Client("127.0.0.1", theirs.port)
+        async with listening(ours.url, "sensors/#") as heard, device:
+            while not heard:
+                await device.publish("sensors/a/d1/status", '{"n": 0, "rtt": 2}')
+                await asyncio.sleep(0.05)
+            for n in range(1, 300):
+                await device.publish("sensors/a/d1/status", f'{{"n": {n}, "rtt": 2}}')
+            await until(lambda: b"299" in heard[-1].payload)
+        # Sent at QoS 0, they still outlive a runner that dies before it has committed them.
+        store = Store(config.state)
+        store.close()
+        async with Dialer(config.broker).connect(store.client_id, keep_session=True) as link:
+            assert await link.receive(60)
+        async with Runner(config) as runner:
+            pass
+    assert totals(runner.snapshots["test"])["a"] == (300, 600)

@@ -14,10 +14,12 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 import aiomqtt
-from aiomqtt.exceptions import MqttConnectError
+from paho.mqtt.properties import Properties
 
-# CONNACK: unsupported version, bad client id, bad login, not authorised, banned.
-_REFUSALS = (0x84, 0x85, 0x86, 0x87, 0x8A)
+# CONNACK: bad client id, bad login, not authorised, banned, unknown way to log in, server moved.
+_REFUSALS = (0x85, 0x86, 0x87, 0x8A, 0x8C, 0x9D)
+_WRONG_VERSION = 0x84
+_OTHER_VERSION = 'set protocol to the version of MQTT that it speaks, "5" or "3.1.1"'
 
 
 class BrokerRefused(ConnectionError):
@@ -35,12 +37,30 @@ class Connection(ABC):
         self._descriptor = -1
         self._lost: str | None = None
         self._stirred = asyncio.Event()
-        self._reading = self._discarding = False
+        self._refusal: ConnectionError | None = None
+        self._answered = self._reading = self._discarding = False
+
+        def connected(*arguments: Any, on_connect: Any = paho.on_connect) -> None:
+            _, _, flags, code, properties = arguments
+            self._answered = True
+            if code == _WRONG_VERSION:
+                self._refusal = BrokerRefused(f"{code}; {_OTHER_VERSION}")
+            elif code.is_failure:
+                kind = BrokerRefused if code.value in _REFUSALS else ConnectionError
+                self._refusal = kind(f"{code}{_remarks(properties)}")
+            else:
+                self._accept(flags.session_present, properties)
+            on_connect(*arguments)
 
         def disconnected(*arguments: Any, on_disconnect: Any = paho.on_disconnect) -> None:
             # aiomqtt ignores a hang-up before the broker's answer, and waits out its timeout.
             on_disconnect(*arguments)
-            reason = f" ({arguments[3]})" if arguments[2].is_disconnect_packet_from_server else ""
+            _, _, flags, code, properties = arguments
+            reason = ""
+            if flags.is_disconnect_packet_from_server:
+                reason = f" ({code}){_remarks(properties)}"
+            elif not self._answered:
+                reason = f" without an answer; if the broker is up, {_OTHER_VERSION}"
             self._loop.call_soon_threadsafe(self._lose, f"the connection was closed{reason}")
 
         def tend(check_keepalive: Any = paho.loop_misc) -> Any:
@@ -52,17 +72,20 @@ class Connection(ABC):
             return result
 
         paho.loop_misc = tend  # type: ignore[method-assign]
-        paho.on_disconnect = disconnected
+        paho.on_connect, paho.on_disconnect = connected, disconnected
         client._disconnected.add_done_callback(self._on_end)
+
+    @abstractmethod
+    def _accept(self, session_present: bool, terms: Properties) -> None:
+        """Take what the broker said as it accepted the connection."""
 
     async def open(self) -> None:
         self._entering = entering = asyncio.ensure_future(self._client.__aenter__())
         entering.add_done_callback(lambda _: self._stirred.set())
         while not entering.done() and self._lost is None:
             await self._stir(None)
-        if self._lost is not None:
-            # A refusal comes just before the hang-up, and says more.
-            await asyncio.wait([entering], timeout=0.05)
+        if self._refusal is not None:
+            raise self._refusal
         if entering.done():
             with translated():
                 entering.result()
@@ -184,6 +207,16 @@ class Connection(ABC):
         self._stirred.set()
 
 
+def _remarks(properties: Properties) -> str:
+    """Return what a broker added to a refusal, in its own words."""
+    said = {"it says": "ReasonString", "it refers to": "ServerReference"}
+    return "".join(
+        f"; {words} {getattr(properties, name)[:200]!r}"
+        for words, name in said.items()
+        if hasattr(properties, name)
+    )
+
+
 def _finish_partial_frames(websocket: Any) -> None:
     """paho's WebSocket reports half a frame as 0 bytes sent, and paho then forgets the packet."""
     send = websocket.send
@@ -201,7 +234,6 @@ def translated() -> Iterator[None]:
     try:
         yield
     except aiomqtt.MqttError as error:
-        refused = isinstance(error, MqttConnectError) and error.rc in _REFUSALS
-        if refused or isinstance(error.__context__, ssl.SSLCertVerificationError):
+        if isinstance(error.__context__, ssl.SSLCertVerificationError):
             raise BrokerRefused(str(error)) from None
         raise ConnectionError(str(error)) from None

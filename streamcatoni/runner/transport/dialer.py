@@ -1,9 +1,11 @@
 """From a broker's settings to an open link."""
 
+import asyncio
 import logging
 import socket
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from typing import Any
 
 import aiomqtt
 from paho.mqtt.packettypes import PacketTypes
@@ -31,12 +33,9 @@ class Dialer:
 
     @asynccontextmanager
     async def connect(self, client_id: str, *, keep_session: bool) -> AsyncIterator[Link]:
-        """Connect for the length of a block. Every failure is a `ConnectionError`."""
+        """Connect for the length of a block. Every failure of the broker is a `ConnectionError`."""
+        _check_loop()
         broker = self._broker
-        properties = Properties(PacketTypes.CONNECT)  # type: ignore[no-untyped-call]
-        properties.SessionExpiryInterval = _NEVER_EXPIRES if keep_session else 0
-        properties.ReceiveMaximum = 2 * BATCH_MESSAGES
-        properties.MaximumPacketSize = MAX_PACKET
         websocket = broker.address.scheme in ("ws", "wss")
         client = aiomqtt.Client(
             broker.host,
@@ -44,9 +43,6 @@ class Dialer:
             username=broker.username,
             password=self._password,
             identifier=client_id,
-            protocol=aiomqtt.ProtocolVersion.V5,
-            clean_start=not keep_session,
-            properties=properties,
             keepalive=broker.keepalive,
             timeout=_TIMEOUT,
             tls_context=self._tls,
@@ -54,10 +50,37 @@ class Dialer:
             websocket_path=(broker.address.path or "/mqtt") if websocket else None,
             socket_options=[(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)],
             logger=_library_log,
+            **_session(broker.protocol, keep_session),
         )
-        link = Link(client)
+        link = Link(client, broker)
         try:
             await link.open()
             yield link
         finally:
             await link.close()
+
+
+def _session(protocol: str, keep: bool) -> dict[str, Any]:
+    """Return the keywords of aiomqtt's client that differ between the versions of MQTT."""
+    if protocol == "3.1.1":
+        return {"protocol": aiomqtt.ProtocolVersion.V311, "clean_session": not keep}
+    wishes = Properties(PacketTypes.CONNECT)  # type: ignore[no-untyped-call]
+    wishes.SessionExpiryInterval = _NEVER_EXPIRES if keep else 0
+    wishes.ReceiveMaximum = 2 * BATCH_MESSAGES
+    wishes.MaximumPacketSize = MAX_PACKET
+    return {"protocol": aiomqtt.ProtocolVersion.V5, "clean_start": not keep, "properties": wishes}
+
+
+def _check_loop() -> None:
+    """Refuse a loop that cannot watch a socket. aiomqtt would only time out on it."""
+    loop = asyncio.get_running_loop()
+    near, far = socket.socketpair()
+    try:
+        with near, far:
+            loop.add_reader(near.fileno(), lambda: None)
+            loop.remove_reader(near.fileno())
+    except NotImplementedError:
+        raise RuntimeError(
+            f"MQTT needs an event loop with add_reader, and {type(loop).__name__} has none; start "
+            "the program with streamcatoni.runner.run_loop, or on asyncio.SelectorEventLoop"
+        ) from None

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from streamcatoni.runner.config import Config
-from streamcatoni.runner.live.windows import Drained
+from streamcatoni.runner.live.clock import Drained
 from streamcatoni.runner.transport.link import Link
 from streamcatoni.runner.wire.items import Message
 from streamcatoni.runner.wire.topics import Topics
@@ -23,10 +23,10 @@ log = logging.getLogger("streamcatoni.runner")
 
 @dataclass
 class _Queue:
-    """One experiment's probes. Times are monotonic, but for the Unix time beside each token."""
+    """One experiment's probes. Times are monotonic."""
 
     name: str
-    out: dict[bytes, tuple[float, float]] = field(default_factory=dict)
+    out: dict[bytes, float] = field(default_factory=dict)
     sent: float = -math.inf
     proved: float = -math.inf
     heard: float = field(default_factory=time.monotonic)
@@ -35,9 +35,14 @@ class _Queue:
 class Probes:
     """The probes of one connection. A broker delivers in order, so all before a probe has come."""
 
-    def __init__(self, link: Link, config: Config) -> None:
+    def __init__(self, link: Link) -> None:
         self._link = link
         self._opened = time.monotonic()
+        self._queues: dict[str, _Queue] = {}
+        self.windowed: dict[str, _Queue] = {}
+
+    def follow(self, config: Config) -> None:
+        """Probe the experiments of `config`. Answers to earlier probes are no longer taken."""
         prefix, tests = config.broker.prefix, config.experiments
         self._queues = {Topics(prefix, e.name).of("probe"): _Queue(e.name) for e in tests}
         windowed = {e.name for e in tests if e.window is not None}
@@ -60,7 +65,7 @@ class Probes:
                     queue.heard = now
                     log.warning("no answer on %r: a long backlog, or no right to use it", topic)
                 token = secrets.token_hex(8).encode()
-                queue.out[token], queue.sent = (now, time.time()), now
+                queue.out[token], queue.sent = now, now
                 self._link.publish(topic, token)
 
     def returned(self, messages: Iterable[Message]) -> dict[str, Drained]:
@@ -69,9 +74,11 @@ class Probes:
         for message in messages:
             queue = self._queues.get(message.topic)
             if queue is not None and message.payload in queue.out:
-                queue.proved, sent = queue.out[message.payload]
-                queue.out = {token: at for token, at in queue.out.items() if at[0] > queue.proved}
+                queue.proved = queue.out[message.payload]
+                queue.out = {token: at for token, at in queue.out.items() if at > queue.proved}
                 queue.heard = time.monotonic()
+                # By the wall clock as it is now, which may have stepped since.
+                sent = time.time() - (queue.heard - queue.proved)
                 drained[queue.name] = Drained(sent, connected_for=queue.proved - self._opened)
         return drained
 
