@@ -22,6 +22,7 @@ from streamcatoni.maths.matched import Indexes, add_in_order
 _CLIPPED = 0.003
 # The weight that earlier fits keep at each refit, as a regressor's first predictions are poor.
 _MEMORY = 0.9
+_SHRUNK = 4.0
 
 
 class Term(msgspec.Struct, frozen=True, array_like=True):
@@ -110,7 +111,8 @@ class Adjustment:
             ends: Pair = automatic_range([sample], max(contamination, _CLIPPED))
             line = Term(*ends, capped_moments(sample, *ends)[0])
         rescale = spans / [value.span, ratio.span, line.span]
-        rescale[self._scatter.diagonal() == 0] = 0.0
+        # A range that has shrunk this much had let a forgery in, which would rule the fit for good.
+        rescale[rescale > _SHRUNK] = 0.0
         self._scatter = scatter = self._scatter * np.outer(rescale, rescale)
         residual = np.array([1.0, -ratio.slope * ratio.span / value.span, 0.0])
         if scatter[2, 2] > 0:

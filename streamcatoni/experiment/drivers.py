@@ -10,6 +10,7 @@ from streamcatoni.experiment.settings import Arm, Options
 from streamcatoni.experiment.verdict import Verdict
 
 MAX_SAMPLES = 10_000_000
+Row = tuple[Arm, float] | tuple[Arm, float, Mapping[str, float | None]]
 
 
 def identify_best_arm(
@@ -34,6 +35,8 @@ def identify_best_arm(
     """
     if not isinstance(draws, Mapping) or not all(map(callable, draws.values())):
         raise TypeError(f"draws must map each arm to a function draw(n), got {draws!r}")
+    if isinstance(options.get("weights"), Mapping):
+        raise ValueError("identify_best_arm draws from every arm alike, so leave weights out")
     if options.get("max_samples") is None:
         options["max_samples"] = MAX_SAMPLES
     experiment = Experiment(draws, **options)
@@ -50,10 +53,11 @@ def identify_best_arm(
             return experiment.verdict
 
 
-async def run(experiment: Experiment, rewards: AsyncIterable[tuple[Arm, float]]) -> Verdict:
+async def run(experiment: Experiment, rewards: AsyncIterable[Row]) -> Verdict:
     """Feed (arm, reward) pairs to `experiment` until its verdict is final or contradicted.
 
-    No reward past that point is taken from the stream. One that ends first gives `inconclusive`.
+    A third item gives the row's metrics. No reward past that point is taken from the stream.
+    One that ends first gives `inconclusive`.
 
     Examples
     --------
@@ -67,8 +71,8 @@ async def run(experiment: Experiment, rewards: AsyncIterable[tuple[Arm, float]])
     'b'
     """
     if not experiment.done:
-        async for arm, reward in rewards:
-            events = experiment.observe(arm, reward)
+        async for row in rewards:
+            events = experiment.observe(*row)
             if events and (experiment.done or experiment.suspended):
                 break
             # A stream that never waits would otherwise starve other tasks, and ignore a timeout.

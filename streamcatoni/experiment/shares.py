@@ -13,7 +13,7 @@ from streamcatoni.maths.counts import count_bound
 _FALSE_ALARM = 0.001
 # Of two arms' rewards, a larger share than this for one is plainly meant.
 _UNEVEN = 0.55
-_SNAPSHOTS, _SPACING = 24, 1.25
+_SPACING = 1.25
 
 
 def share_findings(
@@ -75,7 +75,7 @@ def _against_weights(
 def note_counts(earlier: list[list[int]], counts: list[int]) -> None:
     """Remember each arm's count, at geometrically spaced times."""
     if not earlier or sum(counts) >= _SPACING * sum(earlier[-1]):
-        earlier[:] = [*earlier[1 - _SNAPSHOTS :], counts]
+        earlier.append(counts)
 
 
 def shares_shifted(earlier: Sequence[Sequence[int]], counts: Sequence[int]) -> bool:

@@ -169,7 +169,7 @@ def test_corrected_settings_test_the_capped_evidence_again():
 
 def test_the_forecast_is_of_the_right_size():
     ratios = []
-    for seed in range(15):
+    for seed in range(30):
         rng, arms, _ = traffic(seed, 60_000)
         rewards = rng.normal(0.07 * arms)
         early = played(arms[:4000], rewards[:4000], contamination=0).verdict

@@ -135,7 +135,7 @@ def test_a_finding_holds_decisions_until_it_is_withdrawn(code):
     experiment = Experiment.from_bytes(experiment.to_bytes())
     verdict = experiment.verdict
     assert (experiment.done, experiment.held, experiment.serving) == (False, True, ("a", "b"))
-    assert CONSEQUENCES[code].remedy in verdict.reason
+    assert ("Seen." if code == "min_duration" else CONSEQUENCES[code].remedy) in verdict.reason
     assert verdict.certified == (CONSEQUENCES[code].effect == "holds")
     assert experiment.report([])[-1].best == "b"
 

@@ -266,6 +266,14 @@ async def test_run_takes_no_reward_past_the_verdict():
     assert verdict.samples + len([pair async for pair in rewards]) == 2000
 
 
+async def test_run_takes_metrics():
+    rows = ((*row, {"m": 1}) async for row in stream(gaussian(0, a=0, b=1), 1000))
+    verdict = await run(Experiment(["a", "b"], metrics={"m": {}}, **BASE), rows)
+    assert (verdict.best, verdict.metrics["m"]["b"].estimate) == ("b", 1)
+    with pytest.raises(ValueError, match="leave weights out"):
+        identify_best_arm(gaussian(0, a=0, b=1), weights={"a": 9, "b": 1}, **BASE)
+
+
 async def test_run_returns_when_the_stream_ends_or_contradicts():
     short = await run(Experiment(["a", "b"], **BASE), stream(gaussian(0, a=0, b=0), 50))
     assert (short.status, short.samples) == ("inconclusive", 100)
