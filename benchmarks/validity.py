@@ -15,14 +15,12 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks.evidence.cells import ATTACKS, BROKEN, CERTIFIED, COVERED, DELTA, NOT_COVERED, Cell
-from benchmarks.evidence.drift import SHAPES, SIZES, Drift, count_winners
 from benchmarks.evidence.tables import print_table
 from benchmarks.evidence.trials import count_errors, count_false_winners
 
 Counts = dict[str, int]
 Job = Callable[..., Counts]
 AUTO_ATTACKS = ("none", "both far")
-SHARES = {"constant": False, "shifting": True}
 
 
 def jobs(shortcut: bool) -> Iterator[tuple[tuple[str, str, str], Job]]:
@@ -39,11 +37,6 @@ def jobs(shortcut: bool) -> Iterator[tuple[tuple[str, str, str], Job]]:
     for name, (family, attacks) in BROKEN.items():
         for attack in attacks:
             yield ("broken", name, attack), partial(count_false_winners, Cell(family, attack))
-    for shape in SHAPES:
-        for size in SIZES:
-            for shares, shifting in SHARES.items():
-                drift = Drift(shape, size, shifting)
-                yield ("drift", f"{shape} of {size:g}σ", shares), partial(count_winners, drift)
 
 
 def measure(args: argparse.Namespace) -> dict[tuple[str, str, str], Counts]:
@@ -71,9 +64,7 @@ def measure(args: argparse.Namespace) -> dict[tuple[str, str, str], Counts]:
 
 def promised(key: tuple[str, str, str]) -> tuple[str, ...]:
     """The counts of a cell that must stay within δ."""
-    section, row, column = key
-    if section == "drift":
-        return ("certified",) if SHARES[column] else ("winners",)
+    section, row, _ = key
     if section == "broken":
         return ("wrong",)
     return () if row in NOT_COVERED else ("missed", "wrong")
@@ -84,7 +75,7 @@ def main() -> int:
     parser.add_argument("--runs", type=int, default=1000, help="seeded runs in each cell")
     parser.add_argument("--jobs", type=int, default=1, help="processes")
     parser.add_argument("--resume", type=Path, help="keep finished cells in this file")
-    parser.add_argument("--only", choices=["certified", "auto", "broken", "drift"])
+    parser.add_argument("--only", choices=["certified", "auto", "broken"])
     parser.add_argument("--no-shortcut", action="store_true", help="read every look in full")
     args = parser.parse_args()
     results = measure(args)
@@ -93,12 +84,6 @@ def main() -> int:
         ("certified", "Stated assumption: missed / wrong", "Law", ("missed", "wrong")),
         ("auto", 'std="auto": missed / wrong', "Law", ("missed", "wrong")),
         ("broken", "False assumption: winners", "Law", ("wrong",)),
-        (
-            "drift",
-            "Drift: winners / certified / warned",
-            "Drift",
-            ("winners", "certified", "warned"),
-        ),
     ):
         rows: dict[str, dict[str, str]] = {}
         for (part, row, column), counts in results.items():

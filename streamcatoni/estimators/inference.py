@@ -9,7 +9,7 @@ from typing import Literal
 from streamcatoni.estimators.assumptions import Assumptions, Pair
 from streamcatoni.estimators.budget import Budget
 from streamcatoni.estimators.lower_end import LowerEnd
-from streamcatoni.estimators.point import locate
+from streamcatoni.estimators.point import Fit, locate
 from streamcatoni.maths.bets import Bet, MomentBet, RangeBet
 from streamcatoni.maths.buckets import Buckets
 from streamcatoni.maths.doubt import Doubt
@@ -187,10 +187,14 @@ class Inference:
         return doubt is not None and doubt.seen(_DOUBTFUL)
 
     @cached_property
-    def estimate(self) -> float:
-        """Catoni's root, moved into the interval if there is one."""
+    def fit(self) -> Fit:
         values, counts = self.sample.means.tolist(), self.sample.counts.tolist()
-        centre = locate(values, counts, self.assumptions, lambda: self.surely_forged).centre
+        return locate(values, counts, self.assumptions, lambda: self.surely_forged)
+
+    @cached_property
+    def estimate(self) -> float:
+        """The fit's centre, moved into the interval if there is one."""
+        centre = self.fit.centre
         if self.scale is None:
             return centre
         lower, upper = self.interval

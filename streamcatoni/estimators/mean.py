@@ -24,15 +24,23 @@ from streamcatoni.estimators.buffer import Buffer, StoredBuffer
 from streamcatoni.estimators.inference import Inference
 from streamcatoni.estimators.running_root import RunningRoot
 from streamcatoni.estimators.storage import Format
+from streamcatoni.estimators.timed_buffer import TimedBuffer
+from streamcatoni.estimators.timeline import DRIFT, StoredTimeline, Timeline
 
 
 class _Stored(msgspec.Struct):
     assumptions: dict[str, Any]
     buffer: StoredBuffer
     estimate: float
+    timeline: StoredTimeline | None
 
 
-_FORMAT = Format("CatoniMean", _Stored)
+# Version 1 kept no timeline.
+_FORMAT = Format("CatoniMean", _Stored, [lambda document: document | {"timeline": None}])
+_DRIFTING = (
+    "earlier and later values differ in level, so they share no one mean to certify; follow it "
+    "with RollingCatoniMean or EWCatoniMean, or shuffle the values if their order means nothing"
+)
 
 
 class CatoniMean(Univariate[float]):
@@ -67,7 +75,7 @@ class CatoniMean(Univariate[float]):
     >>> stat = CatoniMean(std=2, contamination=0.01)
     >>> stat.update_many(values)
     >>> round(stat.raw_mean), round(stat.get(), 1)
-    (10010, 10.1)
+    (10010, 10.0)
     >>> lower, upper = stat.interval()
     >>> 9.8 < lower < 10 < upper < 10.2
     True
@@ -98,7 +106,7 @@ class CatoniMean(Univariate[float]):
             adversary=adversary,
             delta=delta,
         )
-        self._adopt(assumptions, Buffer(assumptions.bounds))
+        self._adopt(assumptions, TimedBuffer(assumptions))
 
     # River reads a constructor's arguments back from attributes of the same names.
     std = property(lambda self: self.assumptions.std)
@@ -114,8 +122,8 @@ class CatoniMean(Univariate[float]):
         return super().name + self.assumptions.suffix
 
     @property
-    def buffer(self) -> Buffer:
-        """The store of the values seen."""
+    def buffer(self) -> TimedBuffer:
+        """The store of the values seen. One that is assigned is taken to have no order."""
         if recent := self._recent:
             self._buffer.pending.frombytes(Struct(f"{len(recent)}d").pack(*recent))
             recent.clear()
@@ -124,7 +132,8 @@ class CatoniMean(Univariate[float]):
 
     @buffer.setter
     def buffer(self, buffer: Buffer) -> None:
-        self._adopt(self.assumptions, buffer)
+        self._adopt(self.assumptions, TimedBuffer(self.assumptions, buffer))
+        self._buffer.forget_order()
 
     @property
     def n(self) -> int:
@@ -135,6 +144,11 @@ class CatoniMean(Univariate[float]):
     def raw_mean(self) -> float:
         """The plain mean, forgeries included and nothing clipped."""
         return self.buffer.raw_mean
+
+    @property
+    def set_aside(self) -> int:
+        """How many of the values are so far from the rest that the estimate leaves them out."""
+        return self._inference().fit.set_aside
 
     def update(self, x: float) -> None:
         """Add one finite value."""
@@ -155,9 +169,9 @@ class CatoniMean(Univariate[float]):
         self.buffer.extend(finite_array("values", values))
 
     def get(self) -> float:
-        """Catoni's root, moved into the interval if it lies outside; 0.0 when empty.
+        """The estimate, without the values that are `set_aside`; 0.0 when empty.
 
-        After `update` it may be one Newton step from a recent root.
+        After `update` it may be one Newton step from a recent solution.
         """
         if len(self._recent) == 1:
             # A pipeline reads after every update, so this is worth its own path.
@@ -174,7 +188,8 @@ class CatoniMean(Univariate[float]):
     def contamination_interval(self) -> Pair:
         """(lower, upper) for the share of the values so far that were corrupt.
 
-        The lower end counts values too far out to be clean. The upper is what was assumed.
+        The lower end counts values too far out to be clean. The upper is what was assumed, or 1
+        while that is contradicted.
         """
         return self._inference().contamination_interval
 
@@ -184,17 +199,28 @@ class CatoniMean(Univariate[float]):
         return self._inference().contradicted
 
     @property
+    def drifting(self) -> bool:
+        """Whether earlier and later values differ in level. It is checked under a stated bound."""
+        timeline = self.buffer.timeline()
+        return timeline is not None and timeline.shift(self.assumptions) > DRIFT
+
+    @property
     def certified(self) -> bool:
-        """Whether the interval carries its guarantee: the scale is stated and not refuted."""
-        return self.assumptions.scale is not None and not self.contradicted
+        """Whether the interval has its guarantee: a stated bound, not refuted, and no drift."""
+        return self.assumptions.scale is not None and not (self.contradicted or self.drifting)
 
     @property
     def warnings(self) -> tuple[str, ...]:
-        """What a reader of the interval should know, in plain sentences."""
-        if not (self.std or self.assumptions.scale):
-            return ()
-        clauses = filter(None, (self._inference().warning, self.buffer.clipping_warning))
-        found = tuple(f"{clause[0].upper()}{clause[1:]}." for clause in clauses)
+        """What a reader of the estimate and the interval should know, in plain sentences."""
+        clauses = [self.buffer.clipping_warning, _DRIFTING if self.drifting else None]
+        if self.std or self.assumptions.scale:
+            clauses.insert(0, self._inference().warning)
+        if not self.assumptions.scale and (count := self.set_aside):
+            clauses.append(
+                f"{count:,} of {self.n:,} values were set aside as too far from the rest; if they "
+                f"are genuine, state a std that covers them, or use raw_mean ({self.raw_mean:.6g})"
+            )
+        found = tuple(f"{clause[0].upper()}{clause[1:]}." for clause in clauses if clause)
         return (ESTIMATED_SCALE, *found) if self.std == "auto" else found
 
     def with_assumptions(self, **changes: Any) -> Self:
@@ -202,17 +228,18 @@ class CatoniMean(Univariate[float]):
         assumptions = dataclasses.replace(self.assumptions, **changes)
         if assumptions.bounds != self.bounds:
             raise ValueError(f"bounds must stay {self.bounds}, got {assumptions.bounds}")
-        return self._assembled(assumptions, self.buffer.copy())
+        return self._assembled(assumptions, self.buffer.copy(), self._buffer.past)
 
     def __add__(self, other: CatoniMean) -> Self:
-        """As if one estimator had seen both streams."""
+        """As if one estimator had seen this stream and then the other."""
         if not isinstance(other, CatoniMean):
             return NotImplemented
         if self.assumptions != other.assumptions:
             raise ValueError(
                 f"only estimators with equal settings merge, got {self.name} and {other.name}"
             )
-        return self._assembled(self.assumptions, self.buffer + other.buffer)
+        merged = self.buffer.joined(other.buffer)
+        return self._assembled(self.assumptions, merged, merged.past)
 
     def __radd__(self, other: int) -> Self:
         """Lets `sum` start from 0."""
@@ -220,15 +247,19 @@ class CatoniMean(Univariate[float]):
 
     def to_bytes(self) -> bytes:
         """The settings and the values, in a versioned format."""
-        stored = _Stored(dataclasses.asdict(self.assumptions), self.buffer.stored(), self.get())
-        return _FORMAT.pack(stored)
+        settings, buffer = dataclasses.asdict(self.assumptions), self.buffer.stored()
+        # The timeline need not cover the values that are stored as they came.
+        past = self._buffer.timeline() if buffer.buckets else self._buffer.past
+        return _FORMAT.pack(_Stored(settings, buffer, self.get(), past.stored() if past else None))
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
         """The estimator that `to_bytes` wrote."""
         stored = _FORMAT.unpack(data)
         assumptions = Assumptions(**stored.assumptions)
-        stat = cls._assembled(assumptions, Buffer.restored(stored.buffer, assumptions.bounds))
+        buffer = Buffer.restored(stored.buffer, assumptions.bounds)
+        past = Timeline.restored(stored.timeline) if stored.timeline else None
+        stat = cls._assembled(assumptions, buffer, past)
         stat._root = RunningRoot(assumptions, stat.n, stored.estimate)
         return stat
 
@@ -236,7 +267,7 @@ class CatoniMean(Univariate[float]):
         return self.from_bytes, (self.to_bytes(),)
 
     def __copy__(self) -> Self:
-        stat = self._assembled(self.assumptions, self.buffer.copy())
+        stat = self._assembled(self.assumptions, self.buffer.copy(), self._buffer.past)
         stat._root = RunningRoot(self.assumptions, self._root.n, self._root.value)
         return stat
 
@@ -244,12 +275,12 @@ class CatoniMean(Univariate[float]):
         return self.__copy__()
 
     @classmethod
-    def _assembled(cls, assumptions: Assumptions, buffer: Buffer) -> Self:
+    def _assembled(cls, assumptions: Assumptions, buffer: Buffer, past: Timeline | None) -> Self:
         stat = cls.__new__(cls)
-        stat._adopt(assumptions, buffer)
+        stat._adopt(assumptions, TimedBuffer(assumptions, buffer, past))
         return stat
 
-    def _adopt(self, assumptions: Assumptions, buffer: Buffer) -> None:
+    def _adopt(self, assumptions: Assumptions, buffer: TimedBuffer) -> None:
         self.assumptions, self._buffer, self._root = assumptions, buffer, RunningRoot(assumptions)
         self._recent: list[float] = []
         self._most_recent = 8

@@ -7,7 +7,7 @@ from bisect import bisect
 from streamcatoni.estimators.assumptions import Assumptions
 from streamcatoni.estimators.buffer import EXACT, Buffer
 from streamcatoni.estimators.inference import Inference
-from streamcatoni.estimators.point import locate
+from streamcatoni.estimators.point import Fit, locate
 from streamcatoni.maths.influence import influence
 from streamcatoni.maths.scale import beyond
 
@@ -30,17 +30,22 @@ class RunningRoot:
         "_psi",
         "_pull",
         "_reach",
+        "_room",
         "_slope",
         "_solved",
         "_start",
         "_usual",
         "_wait",
         "assumptions",
+        "fit",
         "n",
         "value",
     )
 
     _wait: float
+    _room: float
+    fit: Fit
+    """The last solution."""
 
     def __init__(self, assumptions: Assumptions, n: int = 0, value: float = 0.0) -> None:
         self.assumptions = assumptions
@@ -70,6 +75,10 @@ class RunningRoot:
                 pull, slope = self._psi(self._alpha * distance)
                 self._pull += pull
                 self._slope += slope
+                self._room -= pull * pull
+                if self._room < 0.0:
+                    self._solve(buffer, self.n)
+                    continue
                 if slope:
                     continue
             # More values than usual where ψ is flat mean a new scale, or a burst of forgeries.
@@ -97,12 +106,12 @@ class RunningRoot:
         def inference() -> Inference:
             return Inference(buffer.view(n), assumptions)
 
-        fit = locate(values, counts, assumptions, lambda: inference().surely_forged)
+        self.fit = fit = locate(values, counts, assumptions, lambda: inference().surely_forged)
         psi = influence(assumptions.p)
         self.n = self._solved = n
         self._psi, self._alpha, self._reach = psi.scalar, fit.alpha, fit.reach
         self._centre = self._start = fit.centre
-        self._pull, self._slope = 0.0, max(fit.slope, n / 2)
+        self._pull, self._slope, self._room = 0.0, max(fit.slope, n / 2), fit.room
         self._low, self._high = assumptions.bounds or (-_LARGEST, _LARGEST)
         scale = assumptions.scale
         if not fit.alpha:
@@ -118,8 +127,8 @@ class RunningRoot:
         # Forgeries within the budget narrow the interval as they come, so the estimate follows
         # them closely. Past the budget there is no interval to stay in.
         self._wait = 0 if flat < 2 * assumptions.contamination * n - 30 else n / 64
-        if not assumptions.bounds:
-            # The root leaves the interval only if far points move it by about a standard error.
+        if not assumptions.bounds and fit.room == math.inf:
+            # A root leaves the interval only if far points move it by about a standard error.
             below, above = (bisect(values, fit.centre + t * scale) for t in (-3, 3))
             pull = abs(sum(counts[:below]) - sum(counts[above:])) * psi.A / fit.alpha
             if pull > 2 * scale * n ** (1 / psi.p):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -55,7 +55,7 @@ class Suggestion:
 
 
 def suggest_assumption(
-    values: Iterable[float] | Buffer, *, contamination: float = 0.01
+    values: Iterable[float] | Buffer, *, contamination: float = 0.0
 ) -> Suggestion:
     """Suggest a `std`, or a `moment` if the tail looks too heavy for a variance.
 
@@ -68,8 +68,9 @@ def suggest_assumption(
     values
         Past values of the same metric, or the `buffer` of a `CatoniMean` that has seen them.
     contamination
-        The largest share that may be forged. Only values cut off from the rest by a gap that the
-        tail cannot explain are set aside, and none if this is 0.
+        The largest share of these values that may be set aside as forged. Only those cut off from
+        the rest by a gap that the tail cannot explain are. Rare purchases look just like that, so
+        by default all are kept, and a warning says what setting them aside would give.
 
     Examples
     --------
@@ -77,7 +78,9 @@ def suggest_assumption(
     >>> rng = np.random.default_rng(0)
     >>> history = rng.normal(10, 2, size=5000)
     >>> history[:20] = 1e6
-    >>> suggestion = suggest_assumption(history)
+    >>> suggest_assumption(history).options
+    {'std': 80000.0}
+    >>> suggestion = suggest_assumption(history, contamination=0.01)
     >>> suggestion.options, suggestion.set_aside
     ({'std': 2.2}, 20)
     >>> suggest_assumption(rng.pareto(1.5, size=5000)).moment is None
@@ -100,7 +103,7 @@ def summary_of(name: str, values: Iterable[float] | Buffer) -> Buckets:
     return buffer.view()
 
 
-def examine(sample: Buckets, contamination: float) -> tuple[Suggestion, Buckets]:
+def examine(sample: Buckets, contamination: float = 0.0) -> tuple[Suggestion, Buckets]:
     """The suggestion, and the part of the sample that it takes to be clean."""
     most = Assumptions(contamination=contamination).corrupt_count(sample.n, _FALSE_ALARM)
     # Halved, so that no difference overflows.
@@ -112,38 +115,64 @@ def examine(sample: Buckets, contamination: float) -> tuple[Suggestion, Buckets]
             f"{varied} among {sample.n:,}; use more data, or bounds if the range is known"
         )
     tail = _Tail(*largest(distances, sample.counts * (distances > 0), varied))
-    forged = tail.cut_off(min(most, varied - _FEWEST), sample.n)
-    clean = sample[distances <= tail.distances[forged]]
-    tail = tail.below(forged)
-    index, error = tail.index()
 
+    def without(rows: int) -> tuple[Suggestion, Buckets]:
+        clean = sample[distances <= tail.distances[rows]]
+        return _suggestion(clean, tail.below(rows), sample.n), clean
+
+    def instead(rows: int) -> str:
+        try:
+            return str(without(rows)[0]).splitlines()[0]
+        except ValueError:
+            return "no usable bound"
+
+    forged, apart = tail.cut_off(most, sample.n), tail.cut_off(sample.n // 2, sample.n)
+    suggestion, clean = without(forged)
+    notes = []
+    if forged:
+        notes.append(
+            f"Set aside as forged: {_far_values(sample, clean)}. If they are genuine, as rare "
+            f"purchases are, this bound is false: keeping them gives {instead(0)}."
+        )
+    if apart > forged:
+        rest = sample[distances <= tail.distances[apart]]
+        share = min(rounded_up(1 - rest.n / sample.n), 0.49)
+        notes.append(
+            f"Far from the rest, and kept: {_far_values(clean, rest)}. Only if you know that they "
+            f"are forged, ask again with contamination={share:g}, "
+            f"which sets them aside and gives {instead(apart)}."
+        )
+    return replace(suggestion, warnings=(*suggestion.warnings, *notes)), clean
+
+
+def _far_values(sample: Buckets, rest: Buckets) -> str:
+    """Describes the values of a sample that are not among the rest."""
+    top = np.abs(sample.means).max()
+    kept, total = (float(s.counts @ np.abs(s.means / top)) for s in (rest, sample))
+    return (
+        f"{sample.n - rest.n:,} of {sample.n:,} values, all outside [{rest.mins.min():.6g}, "
+        f"{rest.maxs.max():.6g}], with {max(0.0, 1 - kept / total):.1%} of the total"
+    )
+
+
+def _suggestion(clean: Buckets, tail: _Tail, n: int) -> Suggestion:
+    """For the clean part of n values."""
+    end = tail.far_end(clean.n)
+    index, error = end.index()
     p = 2.0
     if index * (1 + error) < 2:
         p = max(1.1, math.floor(10 * index * (1 - error) - 1) / 10)
-    scale = _HEADROOM * _scale(clean, tail, p)
+    scale = _HEADROOM * _scale(clean, end, p, float(tail.distances[0]))
     if not 1e-140 < scale < 1e140:
         raise ValueError(f"the values' spread must be within 1e-140 and 1e140, got about {scale:g}")
-
     notes = _tail_warnings(index, p)
     if tail.n < _FEW:
         notes.append(
             f"Only {tail.n} values differ from the median, so a rare large one may not have "
             "shown yet; use more data if you can."
         )
-    if set_aside := sample.n - clean.n:
-        notes.append(
-            f"Set aside as forged: {set_aside:,} of {sample.n:,} values, all outside "
-            f"[{clean.mins.min():.6g}, {clean.maxs.max():.6g}]. If they are genuine, ask again "
-            "with a contamination of 0."
-        )
-    if apart := tail.cut_off(min(clean.n // 2, tail.n - _FEWEST), clean.n):
-        notes.append(
-            f"Far from the rest, but more than contamination={contamination:g} lets it set aside: "
-            f"{tail.ranks[apart - 1]:,.0f} of {sample.n:,} values. They inflate this bound; if "
-            "they are forged, ask again with a higher contamination."
-        )
     std, moment = (rounded_up(scale), None) if p == 2 else (None, (p, rounded_up(scale**p)))
-    return Suggestion(std, moment, sample.n, set_aside, index, tuple(notes)), clean
+    return Suggestion(std, moment, n, n - clean.n, index, tuple(notes))
 
 
 class _Tail:
@@ -161,6 +190,15 @@ class _Tail:
     def below(self, row: int) -> _Tail:
         return _Tail(self.distances[row:], self.counts[row:])
 
+    def far_end(self, n: int) -> _Tail:
+        """The part that shows the tail's shape. A gap below a group of large values is no tail."""
+        rows = self.cut_off(n // 2, n)
+        if not rows:
+            return self
+        if self.ranks[rows - 1] < 10:
+            return self.below(rows)
+        return _Tail(self.distances[:rows], self.counts[:rows]).far_end(n)
+
     def index(self) -> tuple[float, float]:
         """Hill's estimate of the tail index, and its relative standard error."""
         distances, counts = self.distances[: self.top + 1], self.counts[: self.top]
@@ -173,7 +211,7 @@ class _Tail:
     def cut_off(self, most: int, n: int) -> int:
         """The number of rows, holding at most `most` values, that lie beyond an implausible gap."""
         gaps = -np.diff(np.log(self.distances))
-        rows, gone = 0, 0.0
+        rows, gone, most = 0, 0.0, min(most, self.n - _FEWEST)
         for row in np.flatnonzero((gaps > math.log(2)) & (self.ranks[:-1] <= most)).tolist():
             # Ranks start again after a cut, or forgeries would drag the next genuine value along.
             rest, j = self.below(row + 1), float(self.ranks[row]) - gone
@@ -186,9 +224,8 @@ class _Tail:
         return rows
 
 
-def _scale(clean: Buckets, tail: _Tail, p: float) -> float:
-    """A high estimate of (E|X - μ|^p)^(1/p)."""
-    unit = float(tail.distances[0])
+def _scale(clean: Buckets, tail: _Tail, p: float, unit: float) -> float:
+    """A high estimate of (E|X - μ|^p)^(1/p). `unit` is the largest distance, halved."""
     powers = (np.abs(clean.means / 2 - clean.mean / 2) / unit) ** p
     moment = float(clean.counts @ powers)
     noise = math.sqrt(float(clean.counts @ (powers - moment / clean.n) ** 2))

@@ -10,9 +10,8 @@ from streamcatoni.checks import Floats
 from streamcatoni.estimators.assumptions import Assumptions, Pair
 from streamcatoni.estimators.buffer import Buffer, StoredBuffer
 from streamcatoni.estimators.storage import floats_from_bytes, floats_to_bytes
-from streamcatoni.estimators.timeline import Timeline
+from streamcatoni.estimators.timeline import StoredTimeline, Timeline
 from streamcatoni.maths.buckets import Buckets
-from streamcatoni.maths.root import midpoint
 from streamcatoni.maths.scale import estimated_scale
 
 # Values are folded this many at a time, so that no result depends on how they were batched.
@@ -24,7 +23,7 @@ class StoredValues(msgspec.Struct, omit_defaults=True):
 
     buffer: StoredBuffer
     fresh: bytes
-    timeline: tuple[int, int, float, float, bytes] | None = None
+    timeline: StoredTimeline | None = None
     tested: StoredBuffer | None = None
     queue: bytes = b""
     overflow: int = 0
@@ -95,19 +94,16 @@ class ArmRewards(Values):
 
     def drift(self) -> float:
         """How far the rewards have shifted over time, in standard errors."""
-        assumed = self.assumptions
-        k = assumed.corrupt_count(self.n, assumed.delta / 4)
-        return self._extended(np.array(self.fresh)).shift(2 * k if assumed.bounds else k)
+        return self._extended(np.array(self.fresh)).shift(self.assumptions)
 
     def stored(self) -> StoredValues:
-        stored, line = super().stored(), self.timeline
-        stored.timeline = line.n, line.block, line.origin, line.radius, floats_to_bytes(line.sums)
+        stored = super().stored()
+        stored.timeline = self.timeline.stored()
         return stored
 
     def restore(self, stored: StoredValues) -> Self:
         if stored.timeline:
-            *start, sums = stored.timeline
-            self.timeline = Timeline(*start, floats_from_bytes(sums).reshape(2, -1))  # type: ignore[arg-type,call-arg]
+            self.timeline = Timeline.restored(stored.timeline)
         return super().restore(stored)
 
     def _absorb(self, values: Floats) -> None:
@@ -121,10 +117,7 @@ class ArmRewards(Values):
             scale = assumed.scale or estimated_scale(first, round(assumed.contamination * first.n))
             if scale is None:
                 return timeline
-            if assumed.bounds:
-                timeline = Timeline(origin=midpoint(*assumed.bounds), radius=scale)
-            else:
-                timeline = Timeline(origin=first.median, radius=3 * scale)
+            timeline = Timeline.around(first.median, assumed, scale)
         elif not timeline.n or not len(values):
             return timeline
         return timeline.extended(values)

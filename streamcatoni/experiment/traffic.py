@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from streamcatoni.checks import listing
+from streamcatoni.estimators.timeline import DRIFT
 from streamcatoni.experiment.findings import Finding
 from streamcatoni.experiment.observations import Observations
 from streamcatoni.experiment.settings import Arm
@@ -11,7 +12,7 @@ from streamcatoni.experiment.shares import shares_shifted
 
 # Shifts, in standard errors, that count as drift. Less is enough once the shares have shifted too,
 # because only the two together can fake a winner.
-DRIFT, _DRIFT_WITH_SHIFTED_SHARES = 5.0, 3.5
+_DRIFT_WITH_SHIFTED_SHARES = 3.5
 
 
 def have_shifted(observations: Observations, active: Sequence[Arm]) -> bool:

@@ -12,6 +12,7 @@ from scipy.optimize import brentq
 
 from streamcatoni import CatoniMean
 from streamcatoni.maths.counts import count_bound
+from streamcatoni.simulate import Lognormal, ZeroInflated, sample
 from tests.maths import reference
 
 ASSUMED = [
@@ -63,12 +64,86 @@ def test_the_interval_is_the_one_defined(p, contamination, adversary):
     assert stat.interval()[0] <= lower + 1e-12
 
 
-def test_get_is_catonis_root_with_the_tuned_alpha():
+def test_under_too_low_a_std_get_is_catonis_root_with_the_tuned_alpha():
     x = np.random.default_rng(0).lognormal(size=1000)
     k = 4 * math.log(2) * count_bound(1000, 0.01, 0.0125) / 1000 + 2 * math.log(40) / 1000
-    alpha = math.sqrt(k * (1 - k)) / 2.2
+    alpha = math.sqrt(k * (1 - k)) / 0.9
     root = brentq(lambda m: reference.psi(alpha * (x - m), 2).sum(), 0, 5, xtol=1e-13)
-    assert batch(x, std=2.2, contamination=0.01).get() == pytest.approx(root, abs=1e-9)
+    assert batch(x, std=0.9, contamination=0.01).get() == pytest.approx(root, abs=1e-9)
+
+
+@pytest.mark.parametrize("feed", [batch, one_by_one])
+@pytest.mark.parametrize("payers", [0.05, 0.01])
+def test_mostly_zero_revenue_gets_its_plain_mean_with_or_without_blatant_fraud(feed, payers):
+    law, rng = ZeroInflated(payers, Lognormal(100)), np.random.default_rng(0)
+    x = sample(law, 20_000, seed=1).values
+    stat = feed(x, std=law.std, contamination=0.01)
+    assert (stat.get(), stat.set_aside) == (pytest.approx(x.mean(), rel=1e-3), 0)
+    forged = rng.random(len(x)) < 0.008
+    stat = feed(np.where(forged, rng.uniform(1e4, 1e5, len(x)), x), std=law.std, contamination=0.01)
+    assert stat.get() == pytest.approx(x[~forged].mean(), rel=0.03)
+    assert stat.set_aside == forged.sum()
+
+
+def test_a_burst_of_forgeries_between_two_solutions_hardly_moves_the_estimate():
+    stat = one_by_one(np.random.default_rng(0).normal(size=8200), std=1, contamination=0.01)
+    for _ in range(80):
+        stat.update(50.0)
+        assert abs(stat.get()) < 0.03
+
+
+def test_a_bare_estimator_says_how_many_values_it_set_aside():
+    rng = np.random.default_rng(0)
+    x = rng.permutation([*rng.normal(5, 0.5, 970), *rng.normal(200, 5, 30)])
+    stat = one_by_one(x)
+    assert (round(stat.get(), 1), stat.set_aside) == (5.0, 30)
+    assert stat.warnings[0].startswith("30 of 1,000 values were set aside")
+    assert (batch(x[x < 100]).set_aside, batch(x[x < 100]).warnings) == (0, ())
+
+
+@pytest.mark.parametrize("n", [3000, 40_000])
+@pytest.mark.parametrize("feed", [batch, one_by_one])
+def test_drift_takes_the_certificate_however_the_values_got_there(feed, n):
+    rng = np.random.default_rng(0)
+    early, late, steady = (rng.normal(level, size=n) for level in (0, 0.5, 0))
+    first, whole = feed(early, std=1), feed([*early, *late], std=1)
+    restored = pickle.loads(pickle.dumps(first))
+    restored.update_many(late)
+    ways = [
+        whole,
+        restored,
+        first + feed(late, std=1),
+        feed(steady[:50], std=1) + pickle.loads(pickle.dumps(whole)),
+        copy.copy(whole).with_assumptions(std=2),
+    ]
+    for stat in ways:
+        assert (stat.drifting, stat.certified) == (True, False)
+        assert "differ in level" in stat.warnings[-1]
+    assert first.certified
+    assert (first + feed(steady, std=1)).certified
+    assert feed(rng.permutation([*early, *late]), std=1.1).certified
+
+
+def test_an_assigned_buffer_has_no_order_but_later_values_are_compared_with_it():
+    rng, stat = np.random.default_rng(0), CatoniMean(std=1)
+    stat.buffer = batch(np.sort(rng.normal(size=3000))).buffer
+    assert stat.certified
+    stat.update_many(rng.normal(0.5, size=3000))
+    assert stat.drifting
+
+
+def test_twice_the_stated_std_is_contradicted_and_a_fitting_one_is_named():
+    stat = batch(np.random.default_rng(0).normal(0, 2, 1_000_000), std=1)
+    assert (stat.contradicted, stat.certified) == (True, False)
+    assert "std=2.2 would fit" in stat.warnings[0] or "std=2.1 would fit" in stat.warnings[0]
+    assert stat.with_assumptions(std=2.1).certified
+
+
+def test_the_share_forged_has_no_upper_end_below_one_once_the_budget_is_refuted():
+    rng = np.random.default_rng(0)
+    x = np.where(rng.random(2000) < 0.735, 1e4, rng.normal(size=2000))
+    least, most = batch(x, std=1, contamination=0.01).contamination_interval()
+    assert (round(least, 1), most) == (0.3, 1)
 
 
 @given(samples(), assumed, st.sampled_from([batch, one_by_one]))

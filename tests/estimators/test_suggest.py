@@ -1,4 +1,5 @@
 import math
+import re
 
 import numpy as np
 import pandas as pd
@@ -45,7 +46,7 @@ def heavy(suggestion):
     ids=repr,
 )
 def test_a_std_is_above_the_truth_but_not_by_much(law):
-    found = [suggest_assumption(drawn(law, seed)) for seed in SEEDS]
+    found = [suggest_assumption(drawn(law, seed), contamination=0.01) for seed in SEEDS]
     ratios = np.array([suggestion.std / law.std for suggestion in found])
     assert (ratios >= 1).sum() >= 19
     assert np.median(ratios) < 1.6
@@ -68,7 +69,7 @@ def test_a_tail_too_heavy_for_a_mean_is_sent_to_bounds():
 @pytest.mark.parametrize("rate", [0.001, 0.01])
 def test_forgeries_do_not_carry_it_off(forged, rate):
     history = sample(Lognormal(10), 5000, Huber(rate, forged), seed=1)
-    found = suggest_assumption(history.values)
+    found = suggest_assumption(history.values, contamination=0.01)
     assert found.set_aside == history.corrupt.sum() > 0
     assert found.std == pytest.approx(suggest_assumption(history.clean).std, rel=0.1)
     assert f"Set aside as forged: {found.set_aside} of 5,000" in str(found)
@@ -77,24 +78,38 @@ def test_forgeries_do_not_carry_it_off(forged, rate):
 def test_forgeries_do_not_drag_a_large_genuine_value_out_with_them():
     history = drawn(Lognormal(10)).tolist()
     assert sorted(history)[-1] > 3 * sorted(history)[-2]
-    assert suggest_assumption(history).set_aside == 0
-    assert suggest_assumption(history + [1e6] * 30).set_aside == 30
+    assert suggest_assumption(history, contamination=0.01).set_aside == 0
+    assert suggest_assumption(history + [1e6] * 30, contamination=0.01).set_aside == 30
 
 
 def test_forgeries_among_mostly_zeros_are_set_aside():
     history = sample(Bernoulli(0.01), 10_000, Huber(0.01, 500), seed=2)
-    assert 0.1 <= suggest_assumption(history.values).std <= 0.13
+    assert 0.1 <= suggest_assumption(history.values, contamination=0.01).std <= 0.13
 
 
 def test_no_more_is_set_aside_than_the_contamination_allows():
     history = drawn(Gaussian(), attack=Huber(0.05, 1000))
-    assert suggest_assumption(history).set_aside == 0
-    assert suggest_assumption(history).std > 200
-    assert f"{(history == 1000).sum()} of 5,000 values. They inflate" in str(
-        suggest_assumption(history)
-    )
+    found = suggest_assumption(history, contamination=0.01)
+    assert (found.set_aside, found.std > 200) == (0, True)
+    assert f"kept: {(history == 1000).sum()} of 5,000 values" in str(found)
     assert suggest_assumption(history, contamination=0.05).std < 1.2
     assert suggest_assumption([*drawn(Gaussian()), 1e6], contamination=0).set_aside == 0
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_rare_purchases_are_kept_and_the_other_bound_is_shown(seed):
+    rng = np.random.default_rng(seed)
+    payers = rng.random(20_000) < 0.006
+    revenue = rng.exponential(0.1, 20_000) + payers * rng.lognormal(math.log(100), 0.5, 20_000)
+    found = suggest_assumption(revenue)
+    # The true standard deviation is 9.9.
+    assert (found.set_aside, 9.9 < found.std < 17) == (0, True)
+    share = float(re.search(r"contamination=([0-9.]+),", str(found))[1])
+    without = suggest_assumption(revenue, contamination=share)
+    assert (without.set_aside, without.std) == (payers.sum(), 0.11)
+    assert f"kept: {payers.sum()} of 20,000 values" in str(found)
+    assert "gives std=0.11" in str(found)
+    assert f"keeping them gives std={found.std}" in str(without)
 
 
 def test_the_options_build_an_estimator_and_its_buffer_is_history():
@@ -131,4 +146,4 @@ def test_any_values_meet_the_bound_that_they_suggest(values):
     found = suggest_assumption(values, contamination=0)
     p, v = found.moment or (2, found.std**2)
     assert np.mean(np.abs(np.array(values) - np.mean(values)) ** p) <= v
-    assert found == suggest_assumption([-x for x in values], contamination=0)
+    assert found.options == suggest_assumption([-x for x in values]).options

@@ -10,7 +10,6 @@ from scipy.stats import binom
 
 from benchmarks import validity
 from benchmarks.evidence.cells import ATTACKS, BROKEN, CERTIFIED, COVERED, DELTA, NOT_COVERED, Cell
-from benchmarks.evidence.drift import Drift, count_winners
 from benchmarks.evidence.trials import Trial, count_errors, count_false_winners
 from streamcatoni.estimators import lower_end
 from streamcatoni.estimators.assumptions import Assumptions
@@ -144,34 +143,25 @@ def test_each_law_meets_its_assumption_and_each_burst_its_bound(name):
     assert (forged - trial.most_forged)[trial.looks >= 1000].max() == 0
 
 
-def test_common_drift_makes_no_winner_while_the_shares_are_constant():
-    found = count_winners(Drift("step", 6, shifting=False), RUNS)
-    assert not too_many(found["winners"], RUNS)
-    assert found["warned"] >= RUNS - found["winners"]
-
-
-def test_drift_and_shifting_shares_make_no_winner():
-    assert not too_many(count_winners(Drift("step", 1, shifting=True), RUNS)["winners"], RUNS)
-
-
 @pytest.mark.parametrize(
     ("name", "attack"),
-    [("Gaussian, `std` 1.5 times too low", "none"), ("Gaussian, twice the stated fraud", "caps")],
+    [("Gaussian, `std` 2 times too low", "none"), ("Gaussian, twice the stated fraud", "both far")],
 )
 def test_doubt_keeps_a_false_assumption_from_naming_a_winner(monkeypatch, name, attack):
     cell = shortened(BROKEN[name][0], attack, horizon=2500)
     assert count_false_winners(cell, 10)["wrong"] <= 1
-    monkeypatch.setattr(Inference, "_doubt", lambda *_: None)
+    for guard in ("doubtful", "contradicted"):
+        monkeypatch.setattr(Inference, guard, False)
     assert too_many(count_false_winners(cell, 10)["wrong"], 10)
 
 
 def test_the_command_resumes_and_fails_on_a_broken_promise(tmp_path, monkeypatch, capsys):
     file = tmp_path / "cells.jsonl"
-    keys = [key for key, _ in validity.jobs(shortcut=True) if key[0] == "drift"]
-    stored = {"winners": 2, "certified": 0, "warned": 7}
+    keys = [key for key, _ in validity.jobs(shortcut=True) if key[0] == "broken"]
+    stored = {"wrong": 77}
     file.write_text("".join(json.dumps([key, 2, stored]) + "\n" for key in keys[1:]))
-    arguments = ["--only", "drift", "--runs", "2", "--resume", str(file)]
+    arguments = ["--only", "broken", "--runs", "2", "--resume", str(file)]
     monkeypatch.setattr(sys, "argv", ["validity", *arguments])
     assert validity.main() == 1
-    assert capsys.readouterr().out.count("2 / 0 / 7") == len(keys) - 1
+    assert capsys.readouterr().out.count("| 77 ") == len(keys) - 1
     assert len(file.read_text().splitlines()) == len(keys)
