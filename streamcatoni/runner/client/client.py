@@ -228,8 +228,10 @@ class Client:
             if isinstance(connection.problem, BrokerRefused):
                 return
             if connection.link is not None and self.active:
-                # A retained state follows the subscription at once, or there is none.
-                soon = asyncio.get_running_loop().time() + 1
+                # A retained state follows the subscription at once, or there is none. Where the
+                # broker retains nothing, the runner repeats its state every 2 seconds.
+                patience = 1 if connection.link.retain_available else 3
+                soon = asyncio.get_running_loop().time() + patience
                 wait.reschedule(min(soon, wait.when() or soon))
             await connection.changed()
 

@@ -76,6 +76,15 @@ async def test_a_burst_before_the_connection_fits_the_brokers_limit(tmp_path, li
     assert totals(runner.snapshots["test"])["a"] == (10_000, 10_000)
 
 
+async def test_it_follows_a_pause_on_a_broker_that_retains_nothing(tmp_path):
+    with Mosquitto(tmp_path, "allow_anonymous true\nretain_available false") as broker:
+        config = configure(tmp_path, experiment(control="b", status="paused"), url=broker.url)
+        async with Runner(config), Client(broker.url, "test", ["a", "b"], timeout=120) as client:
+            await until(lambda: client.state)
+            assert {client.assign(unit) for unit in range(20)} == {"b"}
+            assert client.state["mode"] == "paused"
+
+
 async def test_many_rewards_wait_for_room(mosquitto, tmp_path):
     async with (
         Runner(configure(tmp_path, url=mosquitto.url)) as runner,
