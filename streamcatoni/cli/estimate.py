@@ -34,17 +34,22 @@ def command(
 ) -> None:
     """Estimate the mean of one column of FILE, with an interval and the plain mean beside it.
 
-    FILE is CSV, TSV, JSON Lines or Parquet, compressed or not; - is standard input. Pass one of
-    --std, --moment and --bounds.
+    FILE is CSV, TSV, JSON Lines, Parquet or a workbook, compressed or not; - is standard input.
+    Pass one of --std, --moment and --bounds.
 
     \b
     streamcatoni estimate orders.csv --column amount --std 20 --contamination 0.01
     """
-    shared.require_tail_bound(assumptions)
+    if all(assumptions[name] is None for name in ("std", "moment", "bounds")):
+        raise ValueError(
+            "an interval needs a bound on the tails. Pass one of: --std X, an upper bound on the "
+            "clean standard deviation, from past data; --moment P V if the variance may be "
+            "infinite; --bounds LOW HIGH for conversions or capped values; or --std auto to "
+            "estimate it, without a guarantee"
+        )
     from streamcatoni.files.analysis import summarise
-    from streamcatoni.files.summary import Request
 
-    stat, skipped = summarise(file, Request(column, None, unit), dialect, **assumptions)
+    stat, skipped = summarise(file, column, unit, dialect, **assumptions)
     report = _report(stat, skipped)
     unbounded = {end: None for end in ("lower", "upper") if math.isinf(report[end])}
     shared.emit(report | unbounded, _text(report, stat.delta), as_json)
@@ -56,7 +61,7 @@ def command(
 
 def _report(stat: CatoniMean, skipped: int) -> dict[str, Any]:
     """The keys are those of an arm in a verdict, where it has them."""
-    from streamcatoni.files.batch import skipped_note
+    from streamcatoni.files.request import skipped_note
 
     lower, upper = stat.interval()
     forged = stat.contamination_interval()
@@ -77,7 +82,7 @@ def _report(stat: CatoniMean, skipped: int) -> dict[str, Any]:
 
 
 def _text(report: dict[str, Any], delta: float) -> str:
-    from streamcatoni.experiment.table import figure, percent
+    from streamcatoni.experiment.figures import figure, percent
 
     width = report["upper"] - report["lower"]
     estimate, lower, upper, plain = (

@@ -4,7 +4,7 @@ import asyncio
 import secrets
 import signal
 import tempfile
-from collections.abc import AsyncIterator, Callable, Coroutine, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
@@ -46,13 +46,15 @@ class LocalService:
     def snapshot(self) -> Snapshot:
         return self.runner.snapshots[self._name]
 
-    async def send(self, arms: Sequence[str], rewards: Floats) -> None:
+    async def send(
+        self, arms: Sequence[str], rewards: Floats, columns: Mapping[str, Floats] | None = None
+    ) -> None:
         """Pass rewards through the broker, and return once the client knows what they decided."""
         verdict = self.snapshot.verdict
         if not self._earlier or verdict.samples > _PLOT_STEP * self._earlier[-1].samples:
             self._earlier.append(verdict)
         async with self._patiently():
-            await self.client.reward_many(rewards, arms=arms)
+            await self.client.reward_many(rewards, arms=arms, columns=columns)
             await self.client.flush()
             # MQTT keeps no order between topics, so the state may trail the acknowledgement.
             while self.client.active != self.snapshot.assign:

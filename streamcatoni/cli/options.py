@@ -10,7 +10,7 @@ from typing import Any
 
 import click
 
-from streamcatoni.files.dialect import FORMATS, Dialect
+from streamcatoni.files.dialect import DATE_ORDERS, FORMATS, Dialect
 
 Command = Callable[..., Any]
 Decorator = Callable[[Command], Command]
@@ -24,18 +24,7 @@ def emit(document: dict[str, Any], text: str, as_json: bool) -> None:
     click.echo(output.encode(encoding, "backslashreplace").decode(encoding))
 
 
-def require_tail_bound(options: dict[str, Any]) -> None:
-    """Refuse, in the command line's own terms, to go on without an assumption on the tails."""
-    if all(options[name] is None for name in ("std", "moment", "bounds")):
-        raise ValueError(
-            "an interval or a verdict needs a bound on the tails. Pass one of: --std X, an upper "
-            "bound on the clean standard deviation, from past data; --moment P V if the variance "
-            "may be infinite; --bounds LOW HIGH for conversions or capped values; or --std auto "
-            "to estimate it, without a guarantee"
-        )
-
-
-def _together(*decorators: Decorator) -> Decorator:
+def together(*decorators: Decorator) -> Decorator:
     def decorate(command: Command) -> Command:
         for decorator in reversed(decorators):
             command = decorator(command)
@@ -53,25 +42,11 @@ def _pass_if_given(ctx: click.Context, param: click.Parameter, value: Any) -> No
 keyword = functools.partial(click.option, expose_value=False, callback=_pass_if_given)
 
 
-def _std(text: str) -> float | str:
+def std_value(text: str) -> float | str:
     try:
         return "auto" if text.strip().lower() == "auto" else float(text)
     except ValueError:
         raise click.BadParameter(f"{text!r} is neither a number nor 'auto'") from None
-
-
-def _std_by_arm(
-    ctx: click.Context, param: click.Parameter, texts: tuple[str, ...]
-) -> float | str | dict[str, float | str] | None:
-    if not texts:
-        return None
-    if len(texts) == 1 and "=" not in texts[0]:
-        return _std(texts[0])
-    pairs = [text.rpartition("=") for text in texts]
-    by_arm = {arm: _std(value) for arm, _, value in pairs if arm}
-    if len(by_arm) < len(texts):
-        raise click.BadParameter("give one value for all arms, or ARM=X once for each arm")
-    return by_arm
 
 
 def _plot_path(ctx: click.Context, param: click.Parameter, path: Path | None) -> Path | None:
@@ -98,10 +73,10 @@ def _as_dialect(command: Command) -> Command:
     return gathered
 
 
-_STD_HELP = "A bound on the clean values' standard deviation; 'auto' estimates it, uncertified."
+STD_HELP = "A bound on the clean values' standard deviation; 'auto' estimates it, uncertified."
 CONTAMINATION_HELP = "The share of values that may be arbitrary: 0.01 is 1%."
 
-other_assumptions = _together(
+other_assumptions = together(
     click.option(
         "--moment",
         type=(float, float),
@@ -122,31 +97,10 @@ other_assumptions = _together(
     keyword("--delta", type=float, help="The probability of ever being wrong."),
 )
 
-assumption_options = _together(
-    click.option("--std", metavar="X|auto", type=_std, help=_STD_HELP),
+assumption_options = together(
+    click.option("--std", metavar="X|auto", type=std_value, help=STD_HELP),
     keyword("--contamination", type=float, help=CONTAMINATION_HELP),
     other_assumptions,
-)
-
-comparison_options = _together(
-    click.option(
-        "--std",
-        metavar="X|auto|ARM=X",
-        multiple=True,
-        callback=_std_by_arm,
-        help=f"{_STD_HELP} Repeat ARM=X for a bound per arm.",
-    ),
-    click.option("--contamination", type=float, required=True, help=CONTAMINATION_HELP),
-    other_assumptions,
-    click.option("--minimize", is_flag=True, help="The lowest mean wins, as for latency."),
-    keyword("--margin", type=float, help="Accept an arm that is within this of the best."),
-    click.option("--control", metavar="ARM", help="Show each arm's difference from this one."),
-    click.option("--max-samples", type=int, help="Give up after this many rewards in all."),
-    keyword(
-        "--rule",
-        type=click.Choice(["sequential", "paper"]),
-        help="The elimination rule; 'paper' is the published one, uncertified.",
-    ),
 )
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
@@ -171,16 +125,10 @@ file_argument = click.argument("file", type=FILE)
 unit_option = click.option(
     "--unit",
     metavar="COL",
-    help="Sum the rewards of each unit in this column, such as a user, into one sample.",
+    help="Make one sample of the rows of each unit in this column, such as a user.",
 )
 
-column_options = _together(
-    click.option("--arm", required=True, metavar="COL", help="The column that names the arm."),
-    click.option("--reward", required=True, metavar="COL", help="The column of rewards."),
-    unit_option,
-)
-
-file_options = _together(
+file_options = together(
     click.option("--format", type=click.Choice(FORMATS), help="The file's format.  [detected]"),
     click.option("--delimiter", metavar="CHAR", help="What separates the cells.  [detected]"),
     click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark.  [detected]"),
@@ -191,5 +139,7 @@ file_options = _together(
         help="Lines above the header.  [detected]",
     ),
     click.option("--encoding", metavar="NAME", help="The encoding, if the text is not UTF-8."),
+    click.option("--dates", type=click.Choice(DATE_ORDERS), help="How 01/02/03 reads.  [detected]"),
+    click.option("--sheet", metavar="NAME", help="The sheet of a workbook.  [detected]"),
     _as_dialect,
 )

@@ -49,16 +49,13 @@ def command(
             "--pilot FILE"
         )
     from streamcatoni.experiment.planning import plan
-    from streamcatoni.files.batch import skipped_note
+    from streamcatoni.files.request import skipped_note
 
     buffer, skipped = None, 0
     if pilot is not None:
         from streamcatoni.files.analysis import summarise
-        from streamcatoni.files.summary import Request
 
-        stat, skipped = summarise(
-            pilot, Request(column, None, unit), dialect, bounds=options["bounds"]
-        )
+        stat, skipped = summarise(pilot, column, unit, dialect, bounds=options["bounds"])
         buffer = stat.buffer
     found = plan(pilot=buffer, **options)
     if skipped:

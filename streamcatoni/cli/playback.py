@@ -1,14 +1,17 @@
 """Plays a file's rewards to a runner, in slices that keep pace with its phases."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
-from streamcatoni.checks import Floats
 from streamcatoni.cli.local_service import LocalService, start_service
 from streamcatoni.experiment.methods.protocol import GROWTH
-from streamcatoni.files.batch import Batch
+from streamcatoni.experiment.settings import Options
+from streamcatoni.experiment.shares import share_findings
+from streamcatoni.files.batch import recut
+from streamcatoni.files.samples import Samples
 from streamcatoni.reports.terminal import watch
 from streamcatoni.runner.client.outbox import MESSAGE_ITEMS
 from streamcatoni.runner.config import BrokerConfig, ExperimentConfig
@@ -32,30 +35,22 @@ def slice_sizes(least: int, most: int, limit: float = math.inf) -> Iterator[int]
         sent += size
 
 
-def slices(batches: Iterable[Batch], sizes: Iterable[int]) -> Iterator[tuple[list[str], Floats]]:
-    """Cut the rows at `sizes`, wherever the reader's batches end. The last slice may be short."""
-    remaining = iter(batches)
-    arms, values = np.empty(0, object), np.empty(0)
-    for size in sizes:
-        while len(values) < size and (batch := next(remaining, None)) is not None:
-            arms = np.concatenate([arms, np.array(batch.names, object)[batch.codes]])
-            values = np.concatenate([values, batch.values])
-        if not len(values):
-            return
-        yield arms[:size].tolist(), values[:size]
-        arms, values = arms[size:], values[size:]
-
-
-async def play(
-    batches: Iterable[Batch], experiment: ExperimentConfig, broker: BrokerConfig | None
-) -> LocalService:
+async def play(samples: Samples, options: Options, broker: BrokerConfig | None) -> LocalService:
     """Send rows until the verdict is final or they run out, and return the finished service."""
-    least = _LEAST_PER_ARM * len(experiment.arms)
-    sizes = slice_sizes(least, MESSAGE_ITEMS, experiment.max_samples or math.inf)
+    settings = samples.settings
+    keys: dict[str, Any] = {**options}
+    experiment = ExperimentConfig(name="replay", arms=settings.arms, **keys)
+    least = _LEAST_PER_ARM * len(settings.arms)
+    sizes = slice_sizes(least, MESSAGE_ITEMS, settings.max_samples or math.inf)
+    # The runner judges the split by exposures, and sees none here. The file shows it whole.
+    split = [x for x in share_findings(samples.counts, settings.weights) if x.voids]
+    findings = [x for x in samples.findings if x.code != "skipped_rows"]
     async with start_service(experiment, broker) as service:
+        await service.runner.report(experiment.name, [*findings, *split])
         with watch() as show:
-            for arms, values in slices(batches, sizes):
-                await service.send(arms, values)
+            for rows in recut(samples.batches, sizes):
+                arms = np.array(rows.names, object)[rows.codes].tolist()
+                await service.send(arms, rows.rewards, samples.columns(rows))
                 show(service.snapshot.verdict)
                 if service.snapshot.done:
                     break

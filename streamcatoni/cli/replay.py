@@ -1,13 +1,12 @@
 """`streamcatoni replay`: a file's rows as a live test, through a broker and the runner."""
 
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import click
 
+from streamcatoni.cli import comparison
 from streamcatoni.cli import options as shared
-from streamcatoni.files.dialect import Dialect
 
 _PEM = click.Path(exists=True, dir_okay=False, path_type=Path)
 _CONNECTION = ("url", "prefix", "username", "password_env", "ca_file", "cert_file", "key_file")
@@ -15,8 +14,8 @@ _CONNECTION = ("url", "prefix", "username", "password_env", "ca_file", "cert_fil
 
 @click.command("replay")
 @shared.file_argument
-@shared.column_options
-@shared.comparison_options
+@comparison.table_options
+@comparison.test_options
 @click.option(
     "--seed",
     type=click.IntRange(min=0),
@@ -24,7 +23,6 @@ _CONNECTION = ("url", "prefix", "username", "password_env", "ca_file", "cert_fil
     show_default=True,
     help="Decides the shuffle; the same seed gives the same result.",
 )
-@click.option("--in-order", is_flag=True, help="Keep the file's order. Never for a sorted file.")
 @click.option("--broker", "url", metavar="URL", help="Use this broker, not the embedded one.")
 @click.option("--prefix", metavar="TOPIC", help="Its topics' first levels.  [streamcatoni]")
 @click.option("--username", metavar="NAME", help="The login name at that broker.")
@@ -35,50 +33,32 @@ _CONNECTION = ("url", "prefix", "username", "password_env", "ca_file", "cert_fil
 @shared.file_options
 @shared.plot_option
 @shared.json_option
-def command(
-    file: str,
-    arm: str,
-    reward: str,
-    unit: str | None,
-    seed: int,
-    in_order: bool,
-    dialect: Dialect,
-    plot: Path | None,
-    as_json: bool,
-    **options: Any,
-) -> None:
+def command(file: str, seed: int, plot: Path | None, as_json: bool, **flags: Any) -> None:
     """Send the rows of FILE through a broker to the runner, until the verdict is final.
 
-    It shows when a live test would have stopped. The rows are shuffled first, because a sorted
-    export fools any sequential test. FILE is read as by `analyze`. Pass one of --std, --moment and
-    --bounds.
+    It shows when a live test would have stopped. The rows follow --time, or else are shuffled,
+    because a sorted export fools any sequential test. FILE is read as by `analyze`.
 
     \b
-    streamcatoni replay orders.csv --arm variant --reward amount --std 20 --contamination 0.01
+    streamcatoni replay orders.csv --arm variant --reward amount --time date --contamination 0.01
     """
-    shared.require_tail_bound(options)
-    connection = {key: value for key in _CONNECTION if (value := options.pop(key)) is not None}
+    connection = {key: value for key in _CONNECTION if (value := flags.pop(key)) is not None}
     if connection and "url" not in connection:
         raise ValueError(f"--{next(iter(connection)).replace('_', '-')} needs --broker")
 
     from streamcatoni.cli.local_service import on_termination, run_to_end
     from streamcatoni.cli.playback import play
-    from streamcatoni.files.batch import skipped_note
-    from streamcatoni.files.reader import open_rewards
-    from streamcatoni.runner.config import BrokerConfig, ExperimentConfig
+    from streamcatoni.files.request import skipped_note
+    from streamcatoni.files.samples import open_samples
+    from streamcatoni.runner.config import BrokerConfig
 
+    table, options = comparison.gathered(flags, limited=True)
     broker = BrokerConfig(**connection) if connection else None
-    with (
-        on_termination(),
-        open_rewards(file, reward=reward, arm=arm, unit=unit, dialect=dialect) as rewards,
-    ):
-        experiment = ExperimentConfig(name="replay", arms=rewards.arms, **options)
-        rows, skipped = rewards.count, rewards.skipped
-        batches = rewards.batches() if in_order else rewards.shuffled(seed)
-        # The shuffle's long first step must not hold up a connection.
-        first = next(batches)
-        service = run_to_end(play(chain([first], batches), experiment, broker))
-    order = "in the file's order" if in_order else f"shuffled with seed {seed}"
-    note = f"Replayed {service.sent:,} of {rows:,} {'units' if unit else 'rows'}, {order}."
-    extra = {"rows": rows, "skipped": skipped, "seed": None if in_order else seed}
+    with on_termination(), open_samples(file, table, options, seed) as samples:
+        service = run_to_end(play(samples, options, broker))
+    order = f"in order of {table.time!r}" if table.time else f"shuffled with seed {seed}"
+    order = "in the file's order" if table.in_order else order
+    rows, skipped = sum(samples.counts.values()), samples.skipped
+    note = f"Replayed {service.sent:,} of {rows:,} {'units' if table.unit else 'rows'}, {order}."
+    extra = {"rows": rows, "skipped": skipped, "seed": None if table.in_order else seed}
     service.report(extra, f"{note} {skipped_note(skipped)}".strip(), as_json, plot)

@@ -5,20 +5,28 @@ from __future__ import annotations
 import dataclasses
 import os
 import warnings
-from collections.abc import Mapping
-from pathlib import Path
+from collections.abc import Mapping, Sequence
+from contextlib import closing
 from typing import TYPE_CHECKING, Any, Unpack
 
+import numpy as np
+
+from streamcatoni.checks import Floats
 from streamcatoni.experiment.experiment import Experiment
 from streamcatoni.experiment.findings import Finding
-from streamcatoni.experiment.settings import Options, Settings
+from streamcatoni.experiment.settings import Options
 from streamcatoni.experiment.verdict import Verdict
-from streamcatoni.files.batch import skipped_note
+from streamcatoni.files.batch import Batch, is_dask, recut
 from streamcatoni.files.dialect import Dialect
-from streamcatoni.files.summary import ArmBuffers, Request
+from streamcatoni.files.labels import in_sorted_order
+from streamcatoni.files.ordering import seeded, shuffled
+from streamcatoni.files.request import Measure, Remarks, Request, skipped_note
+from streamcatoni.files.samples import Samples, TableOptions, open_samples, read_table
 
 if TYPE_CHECKING:
     from streamcatoni.estimators.mean import CatoniMean
+
+_PILOT_ROWS = 1_000_000
 
 
 def analyze(
@@ -27,10 +35,18 @@ def analyze(
     arm: str | None = None,
     reward: str | None = None,
     unit: str | None = None,
+    time: str | None = None,
+    by: str | None = None,
+    arms: Sequence[Any] | None = None,
+    aggregate: str | Mapping[str, str] | None = None,
+    empty: float | Mapping[str, float] | None = None,
+    in_order: bool = False,
+    unordered: bool = False,
+    independent: bool = False,
     dialect: Dialect | None = None,
     **options: Unpack[Options],
 ) -> Verdict:
-    """Compare arms on finished data, with one test on all rows, whatever their order.
+    """Compare arms on finished data, with one test on all rows.
 
     Parameters
     ----------
@@ -42,48 +58,96 @@ def analyze(
     arm, reward
         The names of the table's columns.
     unit
-        A column such as the user. The rewards of one unit are summed into one sample.
+        A column such as the user. The rows of one unit make one sample.
+    time
+        The column that says when each row was assigned. Arms are then compared among rows of the
+        same time, so that neither drift nor a ramp can fake a winner. Without it, nothing is
+        certified if the arms' shares shift along the rows.
+    by
+        A column, fixed before the assignment, whose values each get a verdict in `segments`. Those
+        verdicts share one `delta`.
+    arms
+        The arms to compare. Rows of any other are left out and counted.
+    aggregate
+        How a unit's rewards become one: "sum" (the default), "mean", "count", "any", "min", "max",
+        "first", "last" or "change". A mapping gives it by column, for metrics too.
+    empty
+        The value of a row or unit that has no reward, such as 0. A mapping gives it by column.
+    in_order
+        Whether the rows stand in order of time, which serves in place of `time`.
+    unordered
+        Whether the order of the rows means nothing, so that shifting shares are no sign of a ramp.
+    independent
+        Whether the rows are independent although a column repeats within one arm.
     dialect
-        What a file leaves open, such as its decimal mark.
+        What text leaves open, such as its decimal mark.
     options
-        The keywords of `Experiment`: `contamination`, one of `std`, `moment` and `bounds`, ...
+        The keywords of `Experiment`, of which only `contamination` is required. Those of metrics,
+        covariates and denominators name columns.
 
     Examples
     --------
     >>> import numpy as np
     >>> rng = np.random.default_rng(0)
-    >>> old, new = rng.normal(10, 2, 2000), rng.normal(11, 2, 2000)
-    >>> old[:10] = 1e6
-    >>> verdict = analyze({"old": old, "new": new}, std=2, contamination=0.01)
+    >>> old, new = rng.normal(10, 2, 4000), rng.normal(11, 2, 4000)
+    >>> old[:20] = 1e6
+    >>> verdict = analyze({"old": old, "new": new}, contamination=0.01)
     >>> verdict.status, verdict.best, round(verdict.arms["old"].raw_mean)
     ('winner', 'new', 5010)
     """
-    return compare(data, Request(reward, arm, unit), dialect, **options)[0]
+    table = TableOptions(
+        arm=arm,
+        reward=reward,
+        unit=unit,
+        time=time,
+        by=by,
+        arms=arms,
+        aggregate=aggregate,
+        empty=empty,
+        in_order=in_order,
+        unordered=unordered,
+        independent=independent,
+        dialect=dialect,
+    )
+    return compare(data, table, options)[0]
 
 
-def compare(
-    data: Any, request: Request, dialect: Dialect | None, **options: Unpack[Options]
-) -> tuple[Verdict, int]:
+def compare(data: Any, table: TableOptions, options: Options) -> tuple[Verdict, int]:
     """The verdict of `analyze`, and the number of rows skipped."""
-    request = dataclasses.replace(request, bounds=_checked_early(options).bounds)
-    if request.arm is not None and request.reward is not None:
-        folded = _fold_table(data, request, dialect)
-        # A table's order of rows must not show in the verdict.
-        arms = sorted(folded.buffers, key=lambda name: (isinstance(name, str), name))
-    elif isinstance(data, Mapping) and request == Request(bounds=request.bounds):
-        folded = _fold_bare(data, request)
-        arms = list(data)
-    else:
-        raise TypeError(
-            "pass a mapping from arm to rewards, or a table with both arm= and reward= naming "
-            f"its columns; got {type(data).__name__}, arm={request.arm!r} and "
-            f"reward={request.reward!r}"
-        )
-    findings = [Finding("skipped_rows", skipped_note(folded.skipped))] if folded.skipped else []
-    verdict = Experiment.judge({arm: folded.buffers[arm] for arm in arms}, findings, **options)
-    if verdict.samples > (options.get("max_samples") or verdict.samples):
-        raise ValueError(f"analyze uses all {verdict.samples:,} samples; leave max_samples out")
-    return verdict, folded.skipped
+    with open_samples(data, table, options) as samples:
+        settings = samples.settings
+        if (count := sum(samples.counts.values())) > (settings.max_samples or count):
+            raise ValueError(f"analyze uses all {count:,} samples; leave max_samples out")
+        whole = _experiment(samples, samples.findings, settings.delta)
+        doubts = [finding for finding in samples.findings if finding.voids]
+        segments = {
+            name: _experiment(samples, doubts, settings.delta / len(samples.segments))
+            for name in in_sorted_order(samples.segments)
+        }
+        for batch in samples.batches:
+            whole.observe_indexed(batch.codes, batch.rewards, samples.columns(batch))
+            for name, rows in _by_segment(batch, samples).items():
+                segments[name].observe_indexed(rows.codes, rows.rewards, samples.columns(rows))
+    for experiment in (whole, *segments.values()):
+        experiment.conclude()
+    verdicts = {x if type(x) is int else str(x): segments[x].verdict for x in segments}
+    return dataclasses.replace(whole.verdict, segments=verdicts), samples.skipped
+
+
+def _experiment(samples: Samples, findings: list[Finding], delta: float) -> Experiment:
+    options: dict[str, Any] = samples.settings.options | {"delta": delta}
+    experiment = Experiment.for_finished_data(samples.settings.arms, **options)
+    experiment.report(findings)
+    return experiment
+
+
+def _by_segment(batch: Batch, samples: Samples) -> dict[Any, Batch]:
+    """Each segment's rows, in their order."""
+    if batch.segments is None:
+        return {}
+    ends = np.bincount(batch.segments + 1, minlength=len(batch.segment_names) + 1).cumsum()
+    batch = batch[np.argsort(batch.segments, kind="stable")]
+    return {name: batch[ends[code] : ends[code + 1]] for name, code in samples.segments.items()}
 
 
 def estimate(
@@ -115,64 +179,45 @@ def estimate(
     >>> stat.n, stat.get()
     (2, 4.0)
     """
-    stat, skipped = summarise(data, Request(column, None, unit), dialect, **assumptions)
+    stat, skipped = summarise(data, column, unit, dialect, **assumptions)
     if skipped:
         warnings.warn(skipped_note(skipped), stacklevel=2)
     return stat
 
 
 def summarise(
-    data: Any, request: Request, dialect: Dialect | None, **assumptions: Any
+    data: Any, column: str | None, unit: str | None, dialect: Dialect | None, **assumptions: Any
 ) -> tuple[CatoniMean, int]:
     """The estimator of `estimate`, and the number of rows skipped."""
-    # It brings in River, which a verdict has no need to wait for.
+    # They bring in River and narwhals, which a verdict on a file has no need to wait for.
     from streamcatoni.estimators.mean import CatoniMean
+    from streamcatoni.files.frames import read_values
 
-    stat = CatoniMean(**assumptions)
-    is_table = request != Request() or isinstance(data, str | os.PathLike)
-    request = dataclasses.replace(request, bounds=stat.bounds)
-    folded = _fold_table(data, request, dialect) if is_table else _fold_bare({"": data}, request)
-    stat.buffer = folded.buffers[""]
-    return stat, folded.skipped
+    stat, remarks = CatoniMean(**assumptions), Remarks()
+    request = Request((Measure(column),), unit=unit, dialect=dialect or Dialect())
+    is_table = column is not None or unit is not None or isinstance(data, str | os.PathLike)
+    buffer = stat.buffer
+    if is_dask(data):
+        from streamcatoni.files.partitions import fold_parts, parts_of_arrays, parts_of_frame
 
-
-def _fold_table(data: Any, request: Request, dialect: Dialect | None) -> ArmBuffers:
-    """Read a file, a Dask frame or a table in memory, loading only the library that it needs."""
-    if isinstance(data, str | os.PathLike):
-        from streamcatoni.files.reader import open_rewards
-
-        file = data if isinstance(data, str) else Path(data)
-        with open_rewards(
-            file, reward=request.reward, arm=request.arm, unit=request.unit, dialect=dialect
-        ) as rewards:
-            folded = ArmBuffers.of(rewards.batches(progress=True), request.bounds)
-            return ArmBuffers(folded.buffers, rewards.skipped)
-    if _is_dask(data):
-        from streamcatoni.files.partitions import fold_partitions
-
-        return fold_partitions(data, request)
-    from streamcatoni.files.frames import fold_frame
-
-    return fold_frame(data, request)
+        parts = parts_of_frame(data, request) if is_table else parts_of_arrays({"": data})
+        buffer = fold_parts(parts, stat.bounds, remarks)
+    elif is_table:
+        with closing(read_table(data, request, remarks)) as batches:
+            for batch in batches:
+                buffer.extend(batch.rewards)
+    else:
+        buffer.extend(read_values(data, "").rewards)
+    stat.buffer = buffer
+    return stat, remarks.skipped
 
 
-def _fold_bare(rewards: Mapping[Any, Any], request: Request) -> ArmBuffers:
-    if any(map(_is_dask, rewards.values())):
-        from streamcatoni.files.partitions import fold_arrays
-
-        return fold_arrays(rewards, request.bounds)
-    from streamcatoni.files.frames import fold_values
-
-    return ArmBuffers.merged([fold_values(rewards[arm], arm, request.bounds) for arm in rewards])
-
-
-def _is_dask(data: Any) -> bool:
-    return hasattr(type(data), "to_delayed")
-
-
-def _checked_early(options: Options) -> Settings:
-    """Refuse bad settings before a long read. Those that name arms have to wait for the data."""
-    general: dict[str, Any] = {**options, "control": None}
-    if isinstance(std := options.get("std"), Mapping):
-        general["std"] = next(iter(std.values()), None)
-    return Settings(("a", "b"), **general)
+def read_columns(
+    data: Any, columns: Sequence[str | None], unit: str | None, dialect: Dialect | None
+) -> tuple[list[Floats], int]:
+    """A pilot's values and covariates, from up to a million random rows; and the rows skipped."""
+    measures = (Measure(columns[0]), *(Measure(name, "first") for name in columns[1:]))
+    request, remarks = Request(measures, unit=unit, dialect=dialect or Dialect()), Remarks()
+    with closing(read_table(data, request, remarks)) as batches:
+        (sample,) = recut(shuffled(batches, seeded(0)), [_PILOT_ROWS])
+    return list(sample.numbers), remarks.skipped

@@ -1,7 +1,8 @@
-"""One pass over a table: cells in, checked rewards out, and an error that names the row."""
+"""The columns of a file: the SQL that fetches each, and how its cells become checked values."""
 
 import reprlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,21 +11,91 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from streamcatoni.checks import Floats
-from streamcatoni.files.arms import ArmNames
-from streamcatoni.files.batch import Batch, Codes
-from streamcatoni.files.database import as_numpy, literal
+from streamcatoni.files import labels, times
+from streamcatoni.files.batch import Codes, Indices
+from streamcatoni.files.database import as_numpy, literal, take
 from streamcatoni.files.numbers import MISSING, BadCell, NumberStyle
-from streamcatoni.files.tables import Table
-from streamcatoni.files.totals import TotalsWatch
+from streamcatoni.files.tables import Table, text_of
 
 
-def _text(position: int) -> str:
-    return f"CAST(c{position} AS VARCHAR)"
+class Column:
+    """`sql` maps a name in the fetched chunk to its expression. `start` is a chunk's first row."""
+
+    sql: dict[str, str]
+
+    def __init__(self, table: Table, position: int) -> None:
+        self._table = table
+        self._position = position
+        self._text = text_of(position)
+        # A column may serve in two ways, so its names in a chunk are those of its use.
+        self.cells, self._values = (f"{type(self).__name__}{position}{x}" for x in "cv")
+
+    def error(self, row: int, cell: object, problem: str) -> ValueError:
+        where = f"{self._table.row_name(row)}, column {self._table.header[self._position]!r}"
+        return ValueError(f"{where}: {reprlib.repr(cell)} {problem}")
+
+    def _convert(
+        self, cells: Any, convert: Callable[[str], float], row: Callable[[int], int]
+    ) -> NDArray[Any]:
+        """Convert each distinct cell of a dictionary-encoded column once."""
+        indices = as_numpy(cells.indices)
+        results: list[float] = []
+        for cell in cells.dictionary.to_pylist():
+            try:
+                results.append(convert(cell))
+            except BadCell as error:
+                first = int((indices == len(results)).argmax())
+                raise self.error(row(first), cell, str(error)) from None
+        return np.array(results, self._dtype).take(indices)
+
+    _dtype: type = np.float64
+
+    def _reread(
+        self, chunk: Any, start: int, rows: Indices, convert: Callable[[str], float]
+    ) -> Floats:
+        """The database's values, but in `rows` those that `convert` gives."""
+        values = as_numpy(chunk[self._values])
+        if len(rows):
+            cells = take(chunk[self.cells], rows).dictionary_encode()
+            values = values.copy()
+            values[rows] = self._convert(cells, convert, lambda i: start + int(rows[i]))
+        return values
+
+    def _finite(self, chunk: Any, start: int) -> Floats:
+        values = as_numpy(chunk[self._values])
+        if (infinite := np.isinf(values)).any():
+            row = int(infinite.argmax())
+            raise self.error(start + row, values[row].item(), "is not finite")
+        return values
 
 
-def _take(column: Any, rows: NDArray[np.intp]) -> Any:
-    indices = pa.Array.from_buffers(pa.int64(), len(rows), [None, pa.py_buffer(rows)])
-    return column.take(indices)
+class NumberColumn(Column):
+    def __init__(self, table: Table, position: int, decimal: str | None) -> None:
+        super().__init__(table, position)
+        implies_point = partial(table.implies_point, position)
+        self._style = NumberStyle(decimal, implies_point, partial(table.search, position))
+        if table.is_numeric(position):
+            self.sql = {self._values: f"coalesce(CAST(c{position} AS DOUBLE), 'nan')"}
+            return
+        plain = f"CAST(c{position} AS VARCHAR)"
+        if decimal == "," or not (decimal or table.favours_point):
+            plain = f"replace({plain}, ',', '.')"
+        value = f"coalesce(TRY_CAST({plain} AS DOUBLE), 'nan')"
+        self.sql = {self._values: value, self.cells: self._text}
+
+    def read(self, chunk: Any, start: int) -> Floats:
+        """The numbers, with NaN where one is missing."""
+        if self.cells not in self.sql:
+            return self._finite(chunk, start)
+        cells = chunk[self.cells]
+        if self._style.mark is None and (marked := _holding(cells, ".", ",")).any():
+            # The first cell with a mark settles the column's, or is refused.
+            self._reread(chunk, start, np.flatnonzero(marked)[:1], self._style.read)
+        # The database's reading stands for plain numbers with the column's own mark. It would also
+        # accept 1_2 and +-1.
+        foreign = {".", ","} - {self._style.mark}
+        odd = ~np.isfinite(as_numpy(chunk[self._values])) | _holding(cells, "_", "+-", *foreign)
+        return self._reread(chunk, start, np.flatnonzero(odd), self._style.read)
 
 
 def _holding(cells: Any, *pieces: str) -> NDArray[np.bool_]:
@@ -37,127 +108,93 @@ def _holding(cells: Any, *pieces: str) -> NDArray[np.bool_]:
     return found
 
 
-class CellReader:
-    """Checks a table whose wanted columns are the reward, then the arm and the unit if any."""
+class TimeColumn(Column):
+    def __init__(self, table: Table, position: int, dates: str | None) -> None:
+        super().__init__(table, position)
+        if table.is_numeric(position):
+            self.sql = {self._values: f"coalesce(CAST(c{position} AS DOUBLE), 'nan')"}
+            return
+        if table.kind(position).startswith(("DATE", "TIMESTAMP")):
+            self.sql = {self._values: f"coalesce(epoch_us(c{position}) / 1e6, 'nan')"}
+            return
+        first = next((x for x in table.head[position] if not times.is_missing(x)), "")
+        search = partial(table.search, position)
+        self._style = times.TimeStyle(dates, times.counts_time(first), search)
+        # The database is trusted with ISO 8601 alone: it drops a PM, and takes 1/2/24 for year 1.
+        cell = f"CAST(c{position} AS VARCHAR)"
+        iso = f"""epoch_us(CASE
+            WHEN {cell} LIKE '____-__-_____:__:__' THEN TRY_CAST({cell} AS TIMESTAMP)
+            WHEN regexp_full_match({cell}, '\\d{{4}}-\\d\\d-\\d\\d[-+:.\\dT ]*(Z|UTC)?')
+                THEN CAST(TRY_CAST({cell} AS TIMESTAMPTZ) AS TIMESTAMP)
+        END) / 1e6"""
+        value = f"TRY_CAST({cell} AS DOUBLE)" if self._style.numbers else iso
+        self.sql = {self._values: f"coalesce({value}, 'nan')", self.cells: self._text}
 
-    def __init__(self, table: Table, has_arm: bool, has_unit: bool, decimal: str | None) -> None:
-        self.skipped = 0
-        self._table = table
-        self._reward = table.positions[0]
-        self._arm = table.positions[1] if has_arm else None
-        self._unit = table.positions[-1] if has_unit else None
-        self._style = NumberStyle(decimal, table.implies_point, table.search)
-        self._arms = ArmNames(table.header[table.positions[has_arm]])
-        # A sheet says "Total" in the arm's column, or else in the first one.
-        others = (i for i in range(len(table.header)) if i != self._reward)
-        self._label = self._arm if has_arm else next(others, None) if table.is_sheet else None
+    def read(self, chunk: Any, start: int) -> Floats:
+        """Numbers in the order of the times, with NaN where one is missing."""
+        if self.cells not in self.sql:
+            return self._finite(chunk, start)
+        odd = np.flatnonzero(~np.isfinite(as_numpy(chunk[self._values])))
+        return self._reread(chunk, start, odd, self._style.read)
 
-    def read(self, advance: Callable[[float], None]) -> Iterator[tuple[Batch, Any]]:
-        """Every usable row in order, with an Arrow column of the units if there are any."""
-        start = skipped = 0
-        totals = TotalsWatch()
-        for chunk, share in self._table.stream(self._columns()):
-            values = self._values(chunk, start)
-            codes = self._codes(chunk, start)
-            usable = ~np.isnan(values) & (codes >= 0)
-            if self._unit is not None:
-                usable &= as_numpy(chunk["has_unit"]) == 1
-            rows = np.flatnonzero(usable)
-            if len(rows) < len(chunk):
-                skipped += len(chunk) - len(rows) - self._blank_rows(chunk, codes, ~usable)
-                values, codes = values[rows], codes[rows]
-            names = ("",) if self._arm is None else tuple(self._arms.names)
-            batch = Batch(names, codes, values)
-            if self._table.is_sheet and len(rows):
-                totals.add(batch, start, rows, self._last_labels(chunk, rows))
-            yield batch, None if self._unit is None else _take(chunk["unit"], rows)
-            start += len(chunk)
-            advance(share)
-        if (total := totals.found()) is not None:
-            row = self._table.row_name(total)
-            raise ValueError(f"{row} looks like a totals row, not a reward; remove it")
-        self.skipped = skipped
 
-    def _columns(self) -> str:
-        if self._table.numeric:
-            columns = [f"coalesce(CAST(c{self._reward} AS DOUBLE), 'nan') AS value"]
-        else:
-            cell = plain = _text(self._reward)
-            if self._style.mark == "," or not (self._style.mark or self._table.favours_point):
-                plain = f"replace({cell}, ',', '.')"
-            columns = [
-                f"coalesce(TRY_CAST({plain} AS DOUBLE), 'nan') AS value",
-                f"coalesce({cell}, '') AS cell",
-            ]
-        if self._label is not None:
-            columns.append(f"coalesce({_text(self._label)}, '') AS label")
-        if self._unit is not None:
-            unit = f"trim(coalesce({_text(self._unit)}, ''))"
-            missing = ", ".join(map(literal, sorted(MISSING)))
-            columns.append(f"{unit} AS unit")
-            columns.append(f"CAST(lower({unit}) NOT IN ({missing}) AS TINYINT) AS has_unit")
-        return ", ".join(columns)
+class NameColumn(Column):
+    """Arms or segments."""
 
-    def _values(self, chunk: Any, start: int) -> Floats:
-        """The rewards, with NaN where one is missing."""
-        values = as_numpy(chunk["value"])
-        if self._table.numeric:
-            if np.isinf(values).any():
-                row = int(np.isinf(values).argmax())
-                raise self._error(start + row, self._reward, values[row].item(), "is not finite")
-            return values
-        cells = chunk["cell"]
-        if self._style.mark is None and (marked := _holding(cells, ".", ",")).any():
-            # The first cell with a mark settles the column's, or is refused.
-            self._parse(chunk, start, np.flatnonzero(marked)[:1])
-        # The database's reading stands for plain numbers with the column's own mark. It would also
-        # accept 1_2 and +-1.
-        foreign = {".", ","} - {self._style.mark}
-        odd = np.flatnonzero(~np.isfinite(values) | _holding(cells, "_", "+-", *foreign))
-        if len(odd):
-            values = values.copy()
-            values[odd] = self._parse(chunk, start, odd)
-        return values
+    _dtype = np.int16
 
-    def _parse(self, chunk: Any, start: int, rows: NDArray[np.intp]) -> NDArray[Any]:
-        cells = _take(chunk["cell"], rows).dictionary_encode()
-        return self._convert(cells, self._style.read, self._reward, lambda i: start + int(rows[i]))
+    def __init__(self, table: Table, position: int, kind: str) -> None:
+        super().__init__(table, position)
+        self.sql = {self.cells: self._text}
+        self._kind = kind
+        self._names = labels.Names(kind)
+        self._exact_below = _exact_below(table, position)
 
-    def _codes(self, chunk: Any, start: int) -> Codes:
-        """The arms, with -1 where one is missing."""
-        if self._arm is None:
-            return np.zeros(len(chunk), np.int16)
-        cells = chunk["label"].dictionary_encode()
-        self._arms.check_count(len(cells.dictionary))
-        codes = self._convert(cells, self._arms.code, self._arm, lambda i: start + i)
-        self._arms.check_count()
-        return codes.astype(np.int16)
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(self._names.names)
 
-    def _convert(
-        self, cells: Any, convert: Callable[[str], float], column: int, row: Callable[[int], int]
-    ) -> NDArray[Any]:
-        """Convert each distinct cell of a dictionary-encoded column once."""
-        indices = as_numpy(cells.indices)
-        results: list[float] = []
-        for cell in cells.dictionary.to_pylist():
-            try:
-                results.append(convert(cell))
-            except BadCell as error:
-                first = int((indices == len(results)).argmax())
-                raise self._error(row(first), column, cell, str(error)) from None
-        return np.array(results).take(indices)
+    def read(self, chunk: Any, start: int) -> Codes:
+        """Positions in `names`, with -1 where the cell is empty."""
+        cells, header = chunk[self.cells].dictionary_encode(), self._table.header[self._position]
+        labels.check_count(len(cells.dictionary) - 1, self._kind, header)
+        codes = self._convert(cells, self._code, lambda i: start + i)
+        labels.check_count(len(self.names), self._kind, header)
+        return codes
 
-    def _last_labels(self, chunk: Any, rows: NDArray[np.intp]) -> list[str]:
-        return [] if self._label is None else _take(chunk["label"], rows[-200:]).to_pylist()
+    def _code(self, cell: str) -> int:
+        if self._exact_below and cell and abs(float(cell)) >= self._exact_below:
+            raise BadCell(labels.INEXACT)
+        return self._names.code(cell)
 
-    def _blank_rows(self, chunk: Any, codes: Codes, unusable: NDArray[np.bool_]) -> int:
-        """How many rows are bare separators, which a sheet has between and below its data."""
-        if self._label is None or not self._table.is_sheet:
-            return 0
-        rows = np.flatnonzero(unusable if self._arm is None else codes < 0)
-        cells = [_take(chunk[name], rows).to_pylist() for name in ("label", "cell")]
-        return sum(not (label + cell).strip() for label, cell in zip(*cells, strict=True))
 
-    def _error(self, index: int, column: int, cell: object, problem: str) -> ValueError:
-        where = f"{self._table.row_name(index)}, column {self._table.header[column]!r}"
-        return ValueError(f"{where}: {reprlib.repr(cell)} {problem}")
+class UnitColumn(Column):
+    """Ids as text, in which 42.0 is 42 but 042 is not."""
+
+    def __init__(self, table: Table, position: int) -> None:
+        super().__init__(table, position)
+        unit = f"trim({self._text})"
+        # The plain searches spare most ids the regular expressions.
+        marked = f"contains({unit}, '.') OR contains({unit}, ',') OR contains({unit}, '+')"
+        rounded = f"({marked}) AND regexp_full_match({unit}, {literal(labels.ROUNDED)})"
+        if limit := _exact_below(table, position):
+            rounded = f"isfinite(c{position}) AND abs(c{position}) >= {limit}"
+        missing = f"lower({unit}) IN ({', '.join(map(literal, sorted(MISSING)))})"
+        whole = f"regexp_replace({unit}, {literal(labels.WHOLE)}, '\\1')"
+        self.sql = {
+            self.cells: f"CASE WHEN {marked} THEN {whole} ELSE {unit} END",
+            self._values: f"(CASE WHEN {missing} THEN 0 WHEN {rounded} THEN 2 ELSE 1 END)::TINYINT",
+        }
+
+    def read(self, chunk: Any, start: int) -> NDArray[np.bool_]:
+        """Which rows have a unit."""
+        states = as_numpy(chunk[self._values])
+        if (states == 2).any():
+            row = int(states.argmax())
+            raise self.error(start + row, chunk[self.cells][row].as_py(), labels.INEXACT)
+        return np.asarray(states == 1)
+
+
+def _exact_below(table: Table, position: int) -> int | None:
+    """The limit of whole numbers in a column that is stored as floats."""
+    return {"FLOAT": 2**24, "DOUBLE": 2**53}.get(table.kind(position))

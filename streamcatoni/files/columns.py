@@ -20,11 +20,11 @@ def find_columns(wanted: Sequence[str | None], header: Sequence[str]) -> list[in
     >>> find_columns(["order_value", "arm"], [" Arm", "Order Value"])
     [1, 0]
     """
-    positions = [_find(name, header) for name in wanted]
-    for position in positions:
-        if positions.count(position) > 1:
-            raise ValueError(f"column {header[position]!r} is named for two different roles")
-    return positions
+    known = set(map(fold, header))
+    if absent := [name for name in wanted if name is not None and fold(name) not in known]:
+        names = " or ".join(map(repr, dict.fromkeys(absent)))
+        raise ValueError(f"there is no column {names}; the columns are {listing(header, 50)}")
+    return [_find(name, header) for name in wanted]
 
 
 def _find(name: str | None, header: Sequence[str]) -> int:
@@ -34,8 +34,6 @@ def _find(name: str | None, header: Sequence[str]) -> int:
         return 0
     found = [i for i, column in enumerate(header) if column == name]
     found = found or [i for i, column in enumerate(header) if fold(column) == fold(name)]
-    if not found:
-        raise ValueError(f"there is no column {name!r}; the columns are {listing(header, 50)}")
     if len(found) > 1:
         twins = listing([header[i] for i in found])
         raise ValueError(f"several columns could be {name!r}: {twins}; rename all but one")

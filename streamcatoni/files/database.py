@@ -7,6 +7,7 @@ from typing import Any
 
 import duckdb
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 BATCH_ROWS = 1 << 17
@@ -42,3 +43,8 @@ def file_literal(path: Path) -> str:
 def as_numpy(column: Any) -> NDArray[Any]:
     """An Arrow column of numbers without nulls, in place. `to_numpy` would import pandas."""
     return np.from_dlpack(column)
+
+
+def take(column: Any, rows: NDArray[np.intp]) -> Any:
+    """Some rows of an Arrow column. Handing Arrow a NumPy array would import pandas."""
+    return column.take(pa.Array.from_buffers(pa.int64(), len(rows), [None, pa.py_buffer(rows)]))

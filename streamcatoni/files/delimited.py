@@ -17,7 +17,7 @@ from streamcatoni.files.dialect import Dialect
 from streamcatoni.files.numbers import is_number
 
 LONGEST_ROW = 2_000_000
-_HEAD_LINES = 100
+HEAD_LINES = 100
 _DELIMITERS = (",", ";", "\t", "|")
 # The unit separator stands in where a file has one column, so that "1,5" stays one cell.
 _NO_DELIMITER = "\x1f"
@@ -58,7 +58,7 @@ def find_layout(path: Path, wanted: Sequence[str | None], dialect: Dialect) -> L
     """The header is the first of the widest lines that hold the most wanted names."""
     skip = dialect.skip or 0
     with _open(path) as text:
-        head = list(islice(_lines(text), skip, skip + _HEAD_LINES))
+        head = list(islice(_lines(text), skip, skip + HEAD_LINES))
     starts = [i for i, line in enumerate(head) if line.strip()]
     if not starts:
         raise ValueError("there are no rows")

@@ -1,129 +1,113 @@
-"""Buffers of data in memory: lists, arrays, dictionaries of columns and any narwhals frame."""
+"""Rows from memory: lists, arrays, dictionaries of columns and any narwhals frame."""
 
-import math
-import reprlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Sized
 from typing import Any
 
 import narwhals as nw
 import numpy as np
-from numpy.typing import NDArray
 
-from streamcatoni.checks import Floats, finite_array, number
-from streamcatoni.estimators.assumptions import Pair
-from streamcatoni.files.batch import Batch, check_arm_count, unit_error
-from streamcatoni.files.columns import find_columns
-from streamcatoni.files.summary import ArmBuffers, Request
+from streamcatoni.checks import finite_array
+from streamcatoni.files import frame_cells as cells
+from streamcatoni.files.batch import Batch, Codes, Indices
+from streamcatoni.files.labels import check_count
+from streamcatoni.files.repeats import HEAD_ROWS, could_be_unit, sampled_rows
+from streamcatoni.files.request import Positions, Remarks, Request
+from streamcatoni.files.selection import completed, usable_rows
+from streamcatoni.files.times import NO_TIME
+from streamcatoni.files.units import by_unit
 
-Indices = NDArray[np.intp]
 
-
-def fold_values(values: Any, arm: Any, bounds: Pair | None) -> ArmBuffers:
+def read_values(values: Any, arm: Any) -> Batch:
     """One arm's rewards, given bare. As everywhere in Python, a NaN among them is an error."""
     checked = finite_array("data" if arm == "" else f"data[{arm!r}]", values)
-    return ArmBuffers.of([Batch((arm,), np.zeros(len(checked), np.int16), checked)], bounds)
+    return Batch((arm,), np.zeros(len(checked), np.int16), (checked,))
 
 
-def fold_frame(frame: Any, request: Request) -> ArmBuffers:
-    """The rows of a table. One with an empty cell is skipped and counted, as in a file."""
-    rewards, *labels = _columns(frame, request)
-    values = _numbers(rewards, str(request.reward))
-    names, codes = [""], np.zeros(len(values), np.intp)
-    if request.arm is not None:
-        names, codes = _encode(labels[0])
-        check_arm_count(len(names), request.arm)
-    usable = ~np.isnan(values) & (codes >= 0)
-    if request.unit is not None:
-        units, owners = _encode(labels[-1])
-        usable &= owners >= 0
-        codes, values = _by_unit(units, owners[usable], names, codes[usable], values[usable])
-    elif not usable.all():
-        codes, values = codes[usable], values[usable]
-    batch = Batch(names, codes.astype(np.int16), values)
-    return ArmBuffers.of([batch], request.bounds, skipped=len(usable) - int(usable.sum()))
-
-
-def chosen_columns(header: Sequence[Any], request: Request) -> list[Any]:
-    """The table's own names for the reward, then the arm and the unit if they are asked for."""
-    labels = [name for name in (request.arm, request.unit) if name is not None]
-    for name in (request.reward, *labels):
-        if not isinstance(name, str | int | None):
-            raise TypeError(f"a column is given by its name, got {reprlib.repr(name)}")
-    wanted = [None if name is None else str(name) for name in (request.reward, *labels)]
-    return [header[i] for i in find_columns(wanted, [str(name) for name in header])]
-
-
-def _columns(frame: Any, request: Request) -> list[Any]:
-    if isinstance(frame, Mapping):
-        columns = [frame[name] for name in chosen_columns(list(frame), request)]
-        columns = [nw.from_native(c, series_only=True, pass_through=True) for c in columns]
-        if len(lengths := {len(column) for column in columns}) > 1:
-            raise ValueError(f"the columns must be equally long, got lengths {sorted(lengths)}")
-        return columns
+def read_frame(frame: Any, request: Request, remarks: Remarks) -> Batch:
+    """The rows or units of a table. A row with an empty cell is skipped, as in a file."""
     table = nw.from_native(frame, pass_through=True)
-    if not isinstance(table, nw.DataFrame | nw.LazyFrame):
+    if isinstance(table, nw.LazyFrame):
+        head = table.head(HEAD_ROWS if request.find_repeats else 0).collect()
+        columns = columns_of(table.select(needed_columns(columns_of(head), request)).collect())
+    else:
+        columns = columns_of(table)
+        columns = {name: columns[name] for name in needed_columns(columns, request)}
+    return read_columns(columns, request, remarks)[0]
+
+
+def columns_of(frame: Any) -> dict[Any, Any]:
+    if isinstance(frame, Mapping):
+        return {k: nw.from_native(x, series_only=True, pass_through=True) for k, x in frame.items()}
+    table = nw.from_native(frame, pass_through=True)
+    if not isinstance(table, nw.DataFrame):
         raise TypeError(
             "data with named columns must be a frame, a dictionary of columns or a path, "
             f"got {type(frame).__name__}"
         )
-    names = chosen_columns(table.collect_schema().names(), request)
-    eager = table.select(names).collect() if isinstance(table, nw.LazyFrame) else table
-    return [eager.get_column(name) for name in names]
+    return {name: table.get_column(name) for name in table.columns}
 
 
-def _is_missing(cell: Any) -> bool:
-    return cell is None or (isinstance(cell, float | np.floating) and math.isnan(cell))
+def locate(names: Sequence[Any], request: Request) -> Positions:
+    return request.locate([str(name) for name in names])
 
 
-def _cells(column: Any) -> list[Any]:
-    """A column as Python objects, with None where a frame holds one of its nulls."""
-    if isinstance(column, nw.Series):
-        cells = zip(column.to_list(), column.is_null().to_list(), strict=True)
-        return [None if null else cell for cell, null in cells]
-    return list(column.tolist() if isinstance(column, np.ndarray) else column)
+def needed_columns(head: Mapping[Any, Any], request: Request) -> list[Any]:
+    """The names of the columns asked for, and of those that the first rows leave in suspicion."""
+    names, columns = list(head), list(head.values())
+    at = locate(names, request)
+    asked = [*at.measures, *(i for i in (at.arm, at.unit, at.time, at.by) if i is not None)]
+    if len(lengths := {len(columns[i]) for i in asked}) > 1:
+        raise ValueError(f"the columns must be equally long, got lengths {sorted(lengths)}")
+    first = np.arange(min(HEAD_ROWS, *lengths))
+    arms = cells.cells_of(cells.taken(columns[at.arm or 0], first)) if at.others else []
+    suspects = [
+        i
+        for i in at.others
+        if isinstance(columns[i], Sized) and len(columns[i]) in lengths
+        if could_be_unit(cells.cells_of(cells.taken(columns[i], first)), arms)
+    ]
+    return [names[i] for i in sorted({*asked, *suspects})]
 
 
-def _numbers(column: Any, name: str) -> Floats:
-    """The rewards, with NaN where one is missing."""
-    if isinstance(column, nw.Series) and (column.dtype.is_numeric() or column.dtype == nw.Boolean):
-        values = np.asarray(column.cast(nw.Float64).to_numpy(), np.float64)
-    elif type(column) is np.ndarray and column.ndim == 1 and column.dtype.kind in "biuf":
-        values = column.astype(np.float64, copy=False)
-    else:
-        cells = enumerate(_cells(column))
-        return np.array(
-            [math.nan if _is_missing(x) else number(f"{name}[{i}]", x) for i, x in cells]
-        )
-    if (infinite := np.isinf(values)).any():
-        number(f"{name}[{infinite.argmax()}]", values[infinite.argmax()])
-    return values
+def read_columns(
+    table: Mapping[Any, Any], request: Request, remarks: Remarks, before: int = 0
+) -> tuple[Batch, Indices]:
+    """The samples in the `needed_columns`, and the row at which each begins.
+
+    `before` is roughly the number of rows in earlier parts of the same table.
+    """
+    names, columns = [str(name) for name in table], list(table.values())
+    at, dialect = locate(names, request), request.dialect
+    numbers = tuple(cells.numbers_of(columns[i], names[i], dialect.decimal) for i in at.measures)
+    arms, codes = [""], np.zeros(len(numbers[0]), np.int16)
+    segment_names: list[Any] = []
+    times = segments = owners = None
+    if at.arm is not None:
+        arms, codes = _names(columns[at.arm], names[at.arm], "arm")
+    if at.by is not None:
+        segment_names, segments = _names(columns[at.by], names[at.by], "segment")
+    if at.time is not None:
+        times = cells.times_of(columns[at.time], names[at.time], dialect.dates)
+    if at.unit is not None:
+        units, owners = cells.labels_of(columns[at.unit], names[at.unit], of_units=True)
+    batch = Batch(arms, codes, numbers, times, segments, segment_names)
+    usable = usable_rows(batch, None if owners is None else owners >= 0, request, remarks)
+    if times is not None and (untimed := np.isnan(times) & usable).any():
+        raise ValueError(f"{request.time}[{untimed.argmax()}] {NO_TIME}")
+    batch, rows = batch.where(usable), np.flatnonzero(usable)
+    if owners is not None:
+        batch, first_rows = by_unit(batch, owners[rows], units, request, remarks)
+        rows = rows[first_rows]
+    if at.others and len(chosen := np.sort(sampled_rows(before, len(batch)))):
+        sample = {
+            names[i]: cells.hashes_of(cells.taken(columns[i], rows[chosen])) for i in at.others
+        }
+        remarks.repeats.add(batch, chosen, sample)
+    samples = completed(batch, request, remarks)
+    return samples, rows if len(samples) == len(rows) else rows[~np.isnan(batch.rewards)]
 
 
-def _encode(column: Any) -> tuple[list[Any], Indices]:
-    """The distinct labels, and each row's position among them; -1 where it is missing."""
-    if isinstance(column, nw.Series) and len(distinct := column.drop_nulls().unique()) <= 16:
-        # Comparing in the frame's own engine is far quicker than making an object of each cell.
-        labels = [label for label in distinct.to_list() if not _is_missing(label) and label != ""]
-        codes = np.full(len(column), -1)
-        for code, label in enumerate(labels):
-            codes += (column == label).fill_null(False).to_numpy().astype(np.int8) * (code + 1)
-    else:
-        cells = _cells(column)
-        labels = [label for label in dict.fromkeys(cells) if not _is_missing(label) and label != ""]
-        positions = {label: code for code, label in enumerate(labels)}
-        codes = np.array([positions.get(cell, -1) for cell in cells], np.intp)
-    # pandas turns a column of whole numbers into floats as soon as one cell is empty.
-    return [int(x) if isinstance(x, float) and x.is_integer() else x for x in labels], codes
-
-
-def _by_unit(
-    units: list[Any], owners: Indices, names: list[Any], codes: Indices, values: Floats
-) -> tuple[Indices, Floats]:
-    """The arm and the summed rewards of each unit that has any."""
-    arms = np.full(len(units), -1)
-    arms[owners] = codes
-    sums = np.bincount(owners, values, len(units)).astype(np.float64)
-    if (faulty := (arms[owners] != codes) | ~np.isfinite(sums)[owners]).any():
-        row = faulty.argmax()
-        raise unit_error(units[owners[row]], names[codes[row]], names[arms[owners[row]]])
-    return arms[arms >= 0], sums[arms >= 0]
+def _names(column: Any, name: str, kind: str) -> tuple[list[Any], Codes]:
+    names, codes = cells.labels_of(column, name)
+    check_count(len(names), kind, name)
+    return names, codes.astype(np.int16)

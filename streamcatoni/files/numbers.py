@@ -3,19 +3,25 @@
 import math
 import re
 from collections.abc import Callable
+from decimal import Decimal
 
 # "-" is not among them: accounting formats write zero that way.
 MISSING = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "-nan", "null", "none", "\\n"})
-_TRUTH = {"true": 1.0, "false": 0.0}
+# Databases write t and f, and a spreadsheet writes its truth values in its own language.
+_TRUE = "true t yes y wahr ja vrai oui verdadero sí si vero sì verdadeiro sim waar"
+_FALSE = "false f no n falsch nein faux non falso não onwaar nee"
+_TRUTH = dict.fromkeys(_TRUE.split(), 1.0) | dict.fromkeys(_FALSE.split(), 0.0)
+_SIMPLE = re.compile(r"-?\d{1,99}(\.\d+)?")
 _CURRENCY = re.compile(r"[$€£¥₹]")
 _PLAIN = str.maketrans({"\u2212": "-", "\u00a0": " ", "\u202f": " ", "\u2009": " ", "\u2019": "'"})
 _OTHER = {".": ",", ",": "."}
 _WORD = {".": "point", ",": "comma"}
 
-# These two are searched for by the database, so they keep to RE2's syntax. The first finds a mark
-# that cannot be a thousands separator, or a second mark; the other a proven thousands separator.
+# These are searched for by the database, so they keep to RE2's syntax. The first finds a mark
+# that cannot be a thousands separator, or a second mark; the next a proven thousands separator.
 _TELLING = r"[.,](\d{0,2}(\D|$)|\d{4}|\d{3}[eE.,])|(^|\D)0?[.,]|\d{4}[.,]|\d[^\d.,]\d{3}[.,]"
 _GROUPED = r"[.,]\d{2,3}[.,]"
+_NOT_PERCENT = r"^[^%]*[1-9][^%]*$"
 
 
 class BadCell(ValueError):
@@ -33,7 +39,9 @@ _GRAMMAR = {mark: _grammar(mark) for mark in _OTHER}
 
 
 def _bare(cell: str) -> str:
-    return _CURRENCY.sub("", cell.translate(_PLAIN), count=1).strip()
+    """Without its currency or percent sign. Accountants put a negative amount in brackets."""
+    text = _CURRENCY.sub("", cell.translate(_PLAIN), count=1).strip().removesuffix("%").strip()
+    return f"-{text[1:-1].strip()}" if text[:1] == "(" and text[-1] == ")" else text
 
 
 def _readings(text: str) -> dict[str, float]:
@@ -81,9 +89,12 @@ class NumberStyle:
         self._because = f"--decimal is '{stated}'"
         self._grouped = stated is not None
         self._currency: str | None = None
+        self._percent = False
 
     def read(self, cell: str) -> float:
         """The cell's value, or NaN if it is missing."""
+        if self.mark == "." and _SIMPLE.fullmatch(cell):
+            return float(cell)
         word = cell.strip().lower()
         if word in MISSING:
             return math.nan
@@ -97,7 +108,14 @@ class NumberStyle:
         value = self._choose(text, readings) if "." in text or "," in text else readings["."]
         if math.isinf(value):
             raise BadCell("is beyond 1e308; correct the cell or leave it empty")
-        return value
+        return self._share(value) if "%" in cell else value
+
+    def _share(self, percent: float) -> float:
+        """80% is 0.8, as in the spreadsheet that wrote it."""
+        if not self._percent and (plain := self._search(_NOT_PERCENT)) is not None:
+            raise BadCell(f"is a percentage, but {plain!r} is not; write the column one way")
+        self._percent = True
+        return float(Decimal(repr(percent)).scaleb(-2))
 
     def _check_currency(self, cell: str) -> None:
         if found := _CURRENCY.search(cell):

@@ -6,9 +6,9 @@ from contextlib import contextmanager
 
 
 @contextmanager
-def progress_bar(label: str, wanted: bool = True) -> Iterator[Callable[[float], None]]:
+def progress_bar(label: str) -> Iterator[Callable[[float], None]]:
     """Give a function that takes the share of the work done. The bar pulses until it is called."""
-    if not (wanted and sys.stderr.isatty()):
+    if not sys.stderr.isatty():
         yield lambda share: None
         return
     from rich.console import Console

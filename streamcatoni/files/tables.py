@@ -2,10 +2,11 @@
 
 import codecs
 import dataclasses
+import functools
 import json
 import re
 import reprlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -15,25 +16,28 @@ import duckdb
 from streamcatoni.files import delimited
 from streamcatoni.files.columns import find_columns, fold
 from streamcatoni.files.database import BATCH_ROWS, connect, file_literal, literal
-from streamcatoni.files.dialect import Dialect
 from streamcatoni.files.progress import progress_bar
-from streamcatoni.files.unpack import first_bytes
+from streamcatoni.files.repeats import HEAD_ROWS
+from streamcatoni.files.request import Positions, Request
+from streamcatoni.files.unpack import first_bytes, is_workbook
 
 _NUMERIC = re.compile(r"BOOLEAN|DOUBLE|FLOAT|DECIMAL\(.*\)|U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER")
 
+# Records with more keys than this use them as data, not as the names of columns.
+_MOST_KEYS = 1000
 _SHORT = re.compile(r"\D*[1-9]\d{0,2}\D*")
 
 
-class Table:
-    """A file's columns, named c0, c1 and so on in SQL, so that no header is ever code.
+def text_of(column: int) -> str:
+    """The SQL for a column's cells as text, with "" for an empty one."""
+    return f"coalesce(CAST(c{column} AS VARCHAR), '')"
 
-    `positions` are those of the wanted columns, of which the first holds the rewards.
-    """
+
+class Table:
+    """A file's columns, named c0, c1 and so on in SQL, so that no header is ever code."""
 
     header: list[str]
-    positions: list[int]
-    # The rewards are stored as numbers, not as text.
-    numeric = False
+    positions: Positions
     # Decimal commas would be unusual in this format.
     favours_point = True
     # A sheet may have blank rows and totals.
@@ -47,6 +51,20 @@ class Table:
 
     def close(self) -> None:
         self._database.close()
+
+    def kind(self, column: int) -> str:
+        """The SQL type in which a column is stored."""
+        return "VARCHAR"
+
+    def is_numeric(self, column: int) -> bool:
+        return bool(_NUMERIC.fullmatch(self.kind(column)))
+
+    @functools.cached_property
+    def head(self) -> list[list[str]]:
+        """The first cells of every column, as text."""
+        cells = ", ".join(text_of(column) for column in range(len(self.header)))
+        parts = [batch for batch, _ in self.stream(cells, f"LIMIT {HEAD_ROWS}")]
+        return [[x for part in parts for x in part[i].to_pylist()] for i in range(len(self.header))]
 
     def row_name(self, index: int) -> str:
         """How a person finds the row that comes at `index` in a stream."""
@@ -72,13 +90,13 @@ class Table:
                 except (duckdb.Error, OSError) as error:
                     self._recover(error)
 
-    def implies_point(self) -> bool:
+    def implies_point(self, column: int) -> bool:
         """Whether 1.234 is to be read with a decimal point, without looking for proof."""
         return self.favours_point
 
-    def search(self, pattern: str) -> str | None:
-        """The first reward cell that matches a regular expression."""
-        cell = f"CAST(c{self.positions[0]} AS VARCHAR)"
+    def search(self, column: int, pattern: str) -> str | None:
+        """The first cell of a column that matches a regular expression."""
+        cell = text_of(column)
         clause = f"WHERE regexp_matches({cell}, {literal(pattern)}) LIMIT 1"
         found = [batch[0][0].as_py() for batch, _ in self.stream(cell, clause) if len(batch)]
         return str(found[0]) if found else None
@@ -104,18 +122,21 @@ def _aliases(count: int) -> str:
 
 
 class ParquetTable(Table):
-    def __init__(self, path: Path, scratch: Path, wanted: Sequence[str | None]) -> None:
+    def __init__(self, path: Path, scratch: Path, request: Request) -> None:
         super().__init__(path, scratch)
         source = f"read_parquet({file_literal(path)}, hive_partitioning = false)"
         described = self._fetch(f"DESCRIBE FROM {source}")
         self.header = [column[0] for column in described]
-        self.positions = find_columns(wanted, self.header)
-        self.numeric = bool(_NUMERIC.fullmatch(described[self.positions[0]][1]))
+        self.positions = request.locate(self.header)
+        self._kinds = [str(column[1]) for column in described]
         self._source = f"{source} {_aliases(len(self.header))}"
+
+    def kind(self, column: int) -> str:
+        return self._kinds[column]
 
 
 class JsonTable(Table):
-    def __init__(self, path: Path, scratch: Path, wanted: Sequence[str | None]) -> None:
+    def __init__(self, path: Path, scratch: Path, request: Request) -> None:
         super().__init__(path, scratch)
         self._is_array = first_bytes(path).removeprefix(codecs.BOM_UTF8).lstrip().startswith(b"[")
         file = (
@@ -127,14 +148,17 @@ class JsonTable(Table):
             objects = f"(FROM read_json_objects({file}) {limit})"
             query = f"SELECT DISTINCT unnest(json_keys(json)) FROM {objects} ORDER BY 1"
             keys = [key for (key,) in self._fetch(query)]
-            if {fold(name) for name in wanted if name} <= set(map(fold, keys)):
+            if {fold(name) for name in request.wanted if name} <= set(map(fold, keys)):
                 break
-        self.header = [keys[position] for position in find_columns(wanted, keys)]
-        self.positions = list(range(len(wanted)))
+        wanted = [keys[position] for position in find_columns(request.wanted, keys)]
+        # The parser ignores case, so of keys that differ only in that it may be given just one.
+        others = keys if request.find_repeats and len(keys) <= _MOST_KEYS else []
+        self.header = list({key.lower(): key for key in [*others, *wanted] if key}.values())
+        self.positions = request.locate(self.header)
         columns = ", ".join(f"{literal(key)}: 'VARCHAR'" for key in self.header)
         self._source = (
             f"read_json({file}, columns = {{{columns}}}, records = true, "
-            f"case_insensitive_keys = true) {_aliases(len(wanted))}"
+            f"case_insensitive_keys = true) {_aliases(len(self.header))}"
         )
 
     def row_name(self, index: int) -> str:
@@ -163,13 +187,11 @@ class CsvTable(Table):
 
     is_sheet = True
 
-    def __init__(
-        self, path: Path, scratch: Path, wanted: Sequence[str | None], dialect: Dialect
-    ) -> None:
+    def __init__(self, path: Path, scratch: Path, request: Request) -> None:
         super().__init__(path, scratch)
-        self._layout = layout = delimited.find_layout(path, wanted, dialect)
+        self._layout = layout = delimited.find_layout(path, request.wanted, request.dialect)
         self.header = layout.header
-        self.positions = find_columns(wanted, self.header)
+        self.positions = request.locate(self.header)
         self.favours_point = layout.delimiter == ","
         self._tidied = False
         if layout.skip or layout.bare:
@@ -182,13 +204,14 @@ class CsvTable(Table):
         rows = delimited.rows(self._path, self._layout, strict=False)
         return f"row {next(islice(rows, index, None))[0]}"
 
-    def implies_point(self) -> bool:
+    @functools.cached_property
+    def head(self) -> list[list[str]]:
+        rows = list(islice(delimited.rows(self._path, self._layout, strict=False), HEAD_ROWS))
+        return [["".join(cells[i : i + 1]) for _, cells in rows] for i in range(len(self.header))]
+
+    def implies_point(self, column: int) -> bool:
         """Not beside numbers such as 987, which is how a German sheet writes 987 and 1234."""
-        if not self.favours_point:
-            return False
-        head = islice(delimited.rows(self._path, self._layout, strict=False), 2048)
-        column = self.positions[0]
-        return not any(_SHORT.fullmatch("".join(cells[column : column + 1])) for _, cells in head)
+        return self.favours_point and not any(map(_SHORT.fullmatch, self.head[column]))
 
     def _read(self, path: Path, delimiter: str, header: bool) -> None:
         columns = ", ".join(f"c{i}: 'VARCHAR'" for i in range(len(self.header)))
@@ -224,15 +247,24 @@ class CsvTable(Table):
         return "\\" if found == [("\\",)] else '"'
 
 
-def open_table(path: Path, scratch: Path, wanted: Sequence[str | None], dialect: Dialect) -> Table:
+def open_table(path: Path, scratch: Path, request: Request) -> Table:
     """Tell the format by the content, since standard input has no suffix and suffixes mislead."""
+    dialect = request.dialect
+    if is_workbook(path):
+        from streamcatoni.files.workbook import save_sheet
+
+        save_sheet(path, request, copy := scratch / "sheet")
+        commas = dataclasses.replace(dialect, delimiter=",")
+        return CsvTable(copy, scratch, dataclasses.replace(request, dialect=commas))
+    if dialect.sheet is not None:
+        raise ValueError("this is not a workbook, so leave --sheet out")
     start = first_bytes(path)
     # JSON has no comments, but its parser says so better than that of CSV would.
     is_json = re.match(rb'(\xef\xbb\xbf)?(?:\s|(?:#|//).*\n)*+(\[\s*)?\{\s*["}]', start)
     is_parquet = start.startswith(b"PAR1") and b"\0" in start
     kind = dialect.format or ("parquet" if is_parquet else "jsonl" if is_json else "csv")
     if kind == "parquet":
-        return ParquetTable(path, scratch, wanted)
+        return ParquetTable(path, scratch, request)
     if kind == "jsonl":
-        return JsonTable(path, scratch, wanted)
-    return CsvTable(path, scratch, wanted, dialect)
+        return JsonTable(path, scratch, request)
+    return CsvTable(path, scratch, request)

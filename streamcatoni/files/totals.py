@@ -27,13 +27,13 @@ class TotalsWatch:
 
     def add(self, batch: Batch, start: int, rows: NDArray[np.intp], labels: list[str]) -> None:
         """Take a batch that came from the rows `start + rows`, with the last rows' labels."""
-        before = batch.values[:-1]
+        before = batch.rewards[:-1]
         with np.errstate(over="ignore", invalid="ignore"):
             self._sum += self._last + float(before.sum())
         self._largest = max(self._largest, abs(self._last), float(np.abs(before).max(initial=0)))
         if self._nonzero <= 10:
-            self._nonzero += int(np.count_nonzero(batch.values))
-        self._last = float(batch.values[-1])
+            self._nonzero += int(np.count_nonzero(batch.rewards))
+        self._last = float(batch.rewards[-1])
         self._rows = (self._rows + (start + rows[-_FOOTER_ROWS:]).tolist())[-_FOOTER_ROWS:]
         self._labels = self._labels[-200:] + labels
         # Subtotals stand anywhere, as arms with a single row.

@@ -8,6 +8,7 @@ import sys
 import zipfile
 import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,6 @@ import pyarrow as pa
 from streamcatoni.checks import listing
 from streamcatoni.files.progress import progress_bar
 
-_SPREADSHEET = "this is a spreadsheet workbook; save the sheet as CSV"
 # An encrypted archive raises RuntimeError.
 _DAMAGE = (EOFError, OSError, RuntimeError, lzma.LZMAError, zipfile.BadZipFile, zlib.error)
 
@@ -24,8 +24,6 @@ _DAMAGE = (EOFError, OSError, RuntimeError, lzma.LZMAError, zipfile.BadZipFile, 
 def _open_zip(path: Path) -> Any:
     with zipfile.ZipFile(path) as archive:
         names = [name for name in archive.namelist() if not name.endswith("/")]
-        if "[Content_Types].xml" in names or "mimetype" in names:
-            raise ValueError(_SPREADSHEET)
         names = [name for name in names if not name.startswith("__MACOSX/")]
         if len(names) != 1:
             raise ValueError(f"the archive must hold one file, but holds [{listing(names)}]")
@@ -48,6 +46,15 @@ def first_bytes(path: Path) -> bytes:
         return stream.read(4096)
 
 
+def is_workbook(path: Path) -> bool:
+    """Whether a spreadsheet program saved the file in a format of its own."""
+    start = first_bytes(path)
+    if start.startswith(b"PK\x03\x04"):
+        with suppress(zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
+            return bool({"[Content_Types].xml", "mimetype"} & set(archive.namelist()))
+    return start.startswith(b"\xd0\xcf\x11\xe0")
+
+
 def plain_file(file: str | Path, encoding: str | None, scratch: Path) -> Path:
     """`file` itself, or an uncompressed UTF-8 copy in `scratch`. "-" is standard input."""
     path = Path(file).absolute()
@@ -57,16 +64,14 @@ def plain_file(file: str | Path, encoding: str | None, scratch: Path) -> Path:
         with path.open("rb") as pipe:
             path = _copy(pipe, scratch / "input")
     start = first_bytes(path)
-    if start.startswith(b"\xd0\xcf\x11\xe0"):
-        raise ValueError(_SPREADSHEET)
     for signatures, opener in _OPENERS.items():
-        if start.startswith(signatures):
+        if start.startswith(signatures) and not is_workbook(path):
             try:
                 with opener(path) as packed:
                     path = _copy(packed, scratch / "unpacked")
             except _DAMAGE as error:
                 raise ValueError(f"cannot be unpacked: {error}") from error
-    if encoding is not None:
+    if encoding is not None and not is_workbook(path):
         try:
             with path.open(encoding=encoding, newline="") as text:
                 path = scratch / "decoded"

@@ -5,7 +5,7 @@ import click
 import pytest
 from click.testing import CliRunner
 
-from streamcatoni.cli import options
+from streamcatoni.cli import comparison
 from streamcatoni.cli.main import SUMMARIES, main
 
 
@@ -25,7 +25,7 @@ def test_an_unknown_command_is_bad_input():
 
 
 @click.command()
-@options.comparison_options
+@comparison.test_options
 def keywords(**given):
     return given
 
@@ -42,6 +42,13 @@ def parse(arguments):
         ("--std auto", "std", "auto"),
         ("--std a=1 --std x=y=2", "std", {"a": 1.0, "x=y": 2.0}),
         ("--bounds -5 5", "bounds", (-5.0, 5.0)),
+        ("--weights a=9,b=1", "weights", {"a": 9.0, "b": 1.0}),
+        ("--weights any", "weights", "any"),
+        (
+            "--metric x,minimize,bounds=-1:1,per=n,tolerance=0.1 --metric y",
+            "metrics",
+            (("x", {"minimize": True, "bounds": (-1, 1), "per": "n", "tolerance": 0.1}), ("y", {})),
+        ),
         ("--moment 1.5 4", "moment", (1.5, 4.0)),
     ],
 )
@@ -50,8 +57,12 @@ def test_options_arrive_as_the_python_keywords(arguments, name, value):
 
 
 @pytest.mark.parametrize(
-    "arguments", ["--std wide", "--std 1 --std 2", "--std 1 --std a=2", "--std a=1 --std a=2"]
+    "arguments",
+    [
+        *("--std wide", "--std 1 --std 2", "--std 1 --std a=2", "--std a=1 --std a=2"),
+        *("--weights 9,1", "--weights a=x", "--metric x,low", "--metric x,bounds=1"),
+    ],
 )
-def test_an_unclear_std_is_refused(arguments):
+def test_an_unclear_value_is_refused(arguments):
     with pytest.raises(click.BadParameter):
         parse(arguments)

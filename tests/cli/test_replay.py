@@ -3,21 +3,16 @@ import json
 import os
 import signal
 import subprocess
-from itertools import islice
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from streamcatoni.cli import local_service
-from streamcatoni.cli.playback import slice_sizes, slices
 from streamcatoni.experiment.experiment import Experiment
-from streamcatoni.files.batch import Batch
-from streamcatoni.files.reader import open_rewards
+from streamcatoni.files.samples import TableOptions, open_samples
 from streamcatoni.runner.config import BrokerConfig, ExperimentConfig
 from tests.brokers import Mosquitto, program
-from tests.files.rows import pairs
+from tests.files.rows import pairs, ramp, shop
 from tests.runner.traffic import connect
 
 COLUMNS = ("--arm", "arm", "--reward", "value")
@@ -50,8 +45,8 @@ def replay(invoke):
 def test_it_stops_where_an_experiment_fed_row_by_row_does(replay, file):
     result = replay(file)
     experiment = Experiment(["new", "old"], std=1, contamination=0.01)
-    with open_rewards(file, reward="value", arm="arm") as rewards:
-        for arm, reward in pairs(rewards.shuffled(0)):
+    with open_samples(file, TableOptions(arm="arm", reward="value"), {"contamination": 0}) as rows:
+        for arm, reward in pairs(rows.batches):
             if not experiment.done:
                 experiment.observe(arm, reward)
     assert (result["status"], result["best"], result["certified"]) == ("winner", "new", True)
@@ -99,7 +94,7 @@ def test_the_comparison_options_reach_the_runner(replay, tmp_path, args, best):
 @pytest.mark.parametrize(
     ("args", "message"),
     [
-        (["--contamination", 0.01], "--std"),
+        (["--std", 1], "--contamination"),
         ([*ASSUMED, "--control", "older"], "'older'"),
         ([*ASSUMED, "--username", "me"], "--username needs --broker"),
         ([*ASSUMED, "--broker", "http://127.0.0.1"], "mqtt://"),
@@ -164,13 +159,26 @@ async def test_a_broker_that_goes_away_ends_the_replay(tmp_path, monkeypatch):
             await running.send(["a"], np.ones(1))
 
 
-@given(st.lists(st.integers(0, 40), max_size=8), st.integers(1, 5), st.integers(1, 30))
-def test_slices_keep_every_row_and_ignore_where_batches_end(lengths, least, most):
-    rows = np.arange(sum(lengths))
-    parts = np.split(rows, np.cumsum(lengths))
-    batches = [Batch(("even", "odd"), part % 2, part.astype(float)) for part in parts]
-    cut = list(slices(batches, slice_sizes(least, most)))
-    assert [value for _, values in cut for value in values] == rows.tolist()
-    assert [arm for names, _ in cut for arm in names] == [("even", "odd")[i % 2] for i in rows]
-    sizes = [len(values) for _, values in cut[:-1]]
-    assert sizes == list(islice(slice_sizes(least, most), len(sizes)))
+def test_a_ramp_needs_its_time_column(invoke, tmp_path):
+    ramp(2000).to_csv(path := tmp_path / "ramp.csv", index=False)
+    arguments = ("replay", path, *COLUMNS, "--contamination", 0, "--json")
+    blind = json.loads(invoke(*arguments).stdout)
+    assert (blind["best"], blind["certified"]) == (None, False)
+    assert "possible_ramp" in [finding["code"] for finding in blind["findings"]]
+    for order in (["--time", "time"], ["--in-order"]):
+        timed = json.loads(invoke(*arguments, *order).stdout)
+        assert timed["certified"] and timed["best"] != "worse"
+
+
+def test_units_lost_from_one_arm_void_the_replay(replay, tmp_path):
+    path = export(tmp_path / "lost.csv", {"a": 0, "b": 3}, 500)
+    result = replay(path, "--weights", "a=2,b=3")
+    assert (result["best"], result["certified"]) == (None, False)
+
+
+def test_a_guardrail_travels_with_each_row(invoke, tmp_path):
+    shop(4000).to_csv(path := tmp_path / "shop.csv", index=False)
+    guarded = ("--control", "old", "--metric", "refund,minimize,bounds=0:1,tolerance=0.05")
+    arguments = (*COLUMNS, "--contamination", 0, "--covariate", "before", *guarded, "--json")
+    result = json.loads(invoke("replay", path, *arguments).stdout)
+    assert (result["best"], result["metrics"]["refund"]["new"]["status"]) == ("old", "harmed")

@@ -1,7 +1,8 @@
 import pytest
 
 from streamcatoni.files.dialect import Dialect
-from streamcatoni.files.reader import open_rewards
+from streamcatoni.files.reader import read_file
+from streamcatoni.files.request import Measure, Remarks, Request
 from tests.files.rows import pairs
 
 
@@ -12,8 +13,10 @@ def read(tmp_path):
     def read(content, *, arm="arm", reward="value", unit=None, name="data.csv", **dialect):
         path = tmp_path / name
         path.write_bytes(content.encode() if isinstance(content, str) else content)
-        columns = {"arm": arm, "reward": reward, "unit": unit}
-        with open_rewards(path, dialect=Dialect(**dialect), **columns) as rewards:
-            return pairs(rewards.batches()), rewards.skipped
+        request, remarks = (
+            Request((Measure(reward),), arm, unit, dialect=Dialect(**dialect)),
+            Remarks(),
+        )
+        return pairs(read_file(path, request, remarks)), remarks.skipped
 
     return read

@@ -1,5 +1,6 @@
 """`analyze` and `estimate` in Python give one answer, whatever holds the data."""
 
+import dataclasses
 import subprocess
 import sys
 
@@ -9,11 +10,13 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
-from streamcatoni import CatoniMean
+from streamcatoni import CatoniMean, Dialect
 from streamcatoni.files.analysis import analyze, estimate
+from tests.files.rows import codes, shop
 
 OPTIONS = {"std": 1, "contamination": 0.01}
 COLUMNS = {"arm": "arm", "reward": "value"}
+BY_X = {**COLUMNS, "by": "x"}
 TABLES = {
     "lists": dict,
     "arrays": lambda columns: {name: np.array(cells) for name, cells in columns.items()},
@@ -52,13 +55,21 @@ def test_a_mapping_of_columns_names_the_winner_that_the_plain_mean_misses(reward
 
 
 @tables
-def test_a_table_in_any_order_agrees_with_the_mapping(rewards, columns, table):
-    assert analyze(table(columns), **COLUMNS, **OPTIONS) == analyze(rewards, **OPTIONS)
+def test_every_table_agrees_with_the_file(table, tmp_path):
+    rows = shop(600).assign(user=lambda rows: rows.arm + (rows.index // 2).astype(str))
+    rows.to_csv(path := tmp_path / "export.csv")
+    options = {"control": "old", "covariate": "before", "metrics": {"refund": {"per": "visits"}}}
+    options |= {"time": "day", "by": "channel", "unit": "user", "contamination": 0}
+    found = analyze(table(rows.to_dict("list")), **COLUMNS, **options)
+    assert found == analyze(path, **COLUMNS, **options)
+    assert found.samples == rows.user.nunique()
 
 
-def test_a_path_agrees_with_the_mapping(rewards, columns, tmp_path):
-    pd.DataFrame(columns).to_csv(path := tmp_path / "export.csv")
-    assert analyze(path, **COLUMNS, **OPTIONS) == analyze(rewards, **OPTIONS)
+def test_a_table_sorted_by_arm_agrees_with_the_mapping(rewards):
+    table = {"arm": np.repeat(["a", "b"], 500), "value": np.concatenate([*rewards.values()])}
+    verdict = analyze(rewards, **OPTIONS)
+    assert verdict == analyze(table, **COLUMNS, **OPTIONS)
+    assert "drift_not_checked" in codes(verdict)
 
 
 @tables
@@ -72,18 +83,69 @@ def test_empty_cells_are_skipped_and_counted(table, arms):
 
 
 @tables
-def test_a_unit_is_one_sample(table):
-    columns = {"user": [*"xyxz", None], "arm": [*"abaab"], "value": [1, 2, 4, 0, 8]}
-    verdict = analyze(table(columns), unit="user", **COLUMNS, **OPTIONS)
-    assert [(arm.n, arm.raw_mean) for arm in verdict.arms.values()] == [(2, 2.5), (1, 2)]
-    with pytest.raises(ValueError, match="unit 'x' is in both"):
-        analyze(table(columns | {"arm": [*"abbab"]}), unit="user", **COLUMNS, **OPTIONS)
+@pytest.mark.parametrize("cells", [["1,5", "2", "n/a"], ["150%", "200.0%", ""], ["1.5", "2", None]])
+def test_numbers_stored_as_text_are_read_as_in_a_file(table, cells):
+    verdict = analyze(table({"arm": [*"abb"], "value": cells}), **COLUMNS, **OPTIONS)
+    assert [(arm.n, arm.raw_mean) for arm in verdict.arms.values()] == [(1, 1.5), (1, 2)]
+
+
+def test_the_dialect_settles_ambiguous_text_in_a_frame():
+    table = pd.DataFrame({"arm": ["a", "b"], "value": ["1.234", "56"]})
+    with pytest.raises(ValueError, match=r"value\[0\].*could be 1.234 or 1234"):
+        analyze(table, **COLUMNS, **OPTIONS)
+    verdict = analyze(table, **COLUMNS, **OPTIONS, dialect=Dialect(decimal=","))
+    assert verdict.arms["a"].raw_mean == 1234
+
+
+def test_stray_arms_are_named_and_can_be_left_out(columns):
+    table = {"arm": [*columns["arm"], "c", "c"], "value": [*columns["value"], 1.0, 1.0]}
+    blocked = analyze(table, **COLUMNS, **OPTIONS)
+    assert blocked.best is None
+    assert any("--arms 'a,b'" in warning for warning in blocked.warnings)
+    verdict = analyze(table, arms=["b", "a"], **COLUMNS, **OPTIONS)
+    assert (verdict.best, list(verdict.arms), verdict.samples) == ("b", ["b", "a"], 1000)
+    assert "Left out 2 rows of other arms: 'c'." in verdict.warnings
+
+
+def test_visitors_lost_from_one_arm_void_the_certificate():
+    rng = np.random.default_rng(0)
+    arms, buys = rng.integers(0, 2, 600_000), rng.random(600_000) < 0.05
+    kept = buys | (arms == 0) | (rng.random(600_000) > 0.08)
+    table, options = {"arm": arms[kept], "value": buys[kept]}, {**COLUMNS, "contamination": 0}
+    for weights in (None, {0: 1, 1: 1}):
+        verdict = analyze(table, **options, weights=weights)
+        assert (verdict.best, verdict.certified) == (None, False)
+        assert "share_mismatch" in codes(verdict)
+    assert analyze(table, **options, weights="any").certified
+
+
+def test_segments_share_delta_and_leave_the_whole_as_it_was():
+    rows = shop(12_000)
+    rows.loc[(rows.channel == "phone") & (rows.arm == "new"), "value"] -= 2
+    rows.loc[:9, "channel"] = None
+    options = {**COLUMNS, "contamination": 0, "control": "old"}
+    verdict = analyze(rows, by="channel", **options)
+    assert {name: x.best for name, x in verdict.segments.items()} == {"desk": "new", "phone": "old"}
+    assert [x.delta for x in verdict.segments.values()] == [0.025, 0.025]
+    assert sum(x.samples for x in verdict.segments.values()) == verdict.samples - 10
+    assert dataclasses.replace(verdict, segments={}) == analyze(rows, **options)
+
+
+def test_a_covariate_narrows_the_difference_and_may_be_missing():
+    rows = shop(6000)
+    rows.loc[:99, "before"] = None
+    options = {**COLUMNS, "contamination": 0, "control": "old"}
+    plain, helped = (
+        analyze(rows, **options, covariate=name).arms["new"].difference for name in (None, "before")
+    )
+    assert helped.lower < 1 < helped.upper
+    assert helped.upper - helped.lower < 0.8 * (plain.upper - plain.lower)
 
 
 @tables
 @pytest.mark.parametrize(
     ("values", "error", "message"),
-    [([1.0, np.inf], ValueError, r"value\[1\]"), (["1,5", "2"], TypeError, r"value\[0\].*'1,5'")],
+    [([1.0, np.inf], ValueError, r"value\[1\]"), (["1", "two"], ValueError, r"value\[1\].*'two'")],
 )
 def test_a_bad_reward_is_named(table, values, error, message):
     with np.errstate(invalid="ignore"), pytest.raises(error, match=message):
@@ -101,6 +163,10 @@ def test_a_bad_reward_is_named(table, values, error, message):
         ([1, 2], COLUMNS, TypeError, "got list"),
         ({"arm": ["a"], "x": [1]}, COLUMNS, ValueError, "the columns are 'arm', 'x'"),
         ({"arm": ["a"], "value": [1, 2]}, COLUMNS, ValueError, "equally long"),
+        ({"a": [1], "b": [1]}, {"covariate": "x"}, TypeError, "arm= and reward="),
+        ("not read yet", {**COLUMNS, "covariate": "Value"}, ValueError, "fixed before"),
+        ("not read yet", {**COLUMNS, "empty": {"x": 0}}, ValueError, "a column in empty"),
+        ({"arm": [0] * 101, "value": [0] * 101, "x": range(101)}, BY_X, ValueError, "segments"),
         ("not read yet", {**COLUMNS, "delta": 2}, ValueError, "delta"),
     ],
 )

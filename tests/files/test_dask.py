@@ -1,5 +1,6 @@
 """Worker processes on a local cluster give the result of one process."""
 
+import dask
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
@@ -8,6 +9,7 @@ import pytest
 from distributed import Client, LocalCluster
 
 from streamcatoni.files.analysis import analyze, estimate
+from tests.files.rows import codes, shop
 
 OPTIONS = {"std": 40, "contamination": 0.02}
 COLUMNS = {"arm": "arm", "reward": "value"}
@@ -35,29 +37,43 @@ def frame():
     return pd.DataFrame({"arm": np.repeat(["a", "b"], n), "value": values, "user": users})
 
 
-def assert_agree(spread, single):
-    """Buckets have other edges after a merge, which moves an end by a small part of the width."""
-    assert (spread.status, spread.best) == (single.status, single.best) == ("winner", "b")
-    assert spread.warnings == single.warnings
-    for name, arm in single.arms.items():
-        other = spread.arms[name]
-        assert (other.n, other.raw_mean) == (arm.n, pytest.approx(arm.raw_mean))
-        assert (other.lower, other.estimate, other.upper) == pytest.approx(
-            (arm.lower, arm.estimate, arm.upper), abs=0.01 * (arm.upper - arm.lower)
-        )
-
-
 @pytest.mark.parametrize("unit", [None, "user"])
 def test_a_partitioned_frame(frame, unit):
     options = {**COLUMNS, **OPTIONS, "unit": unit}
-    assert_agree(analyze(dd.from_pandas(frame, 20), **options), analyze(frame, **options))
+    verdict = analyze(dd.from_pandas(frame, 20), **options)
+    assert verdict == analyze(frame, **options)
+    assert (verdict.best, codes(verdict) & {"repeated_units"}) == (
+        ("b", set()) if unit else (None, {"repeated_units"})
+    )
+
+
+@pytest.mark.parametrize("scheduler", [None, "synchronous"])
+def test_the_whole_read_out_on_a_cluster_and_without(scheduler):
+    rows = shop(3000).sort_values("channel", ignore_index=True)
+    ids = rows.index % 700 * 2 + (rows.arm == "new")
+    rows["user"] = [f"{x}.0" if i % 3 else f"{x}" for i, x in enumerate(ids)]
+    options = {"control": "old", "covariate": "before", "metrics": {"refund": {"per": "visits"}}}
+    options |= {"time": "day", "by": "channel", "unit": "user", "contamination": 0}
+    with dask.config.set(
+        {"scheduler": scheduler, "dataframe.shuffle.method": "disk"} if scheduler else {}
+    ):
+        verdict = analyze(dd.from_pandas(rows, 5), **COLUMNS, **options)
+    assert verdict == analyze(rows, **COLUMNS, **options)
+    assert verdict.samples == len(set(ids))
+
+
+def test_ids_that_a_null_has_rounded_are_refused():
+    rows = pd.DataFrame({"arm": [*"abab"], "value": 1, "user": [2**60, 2**60 + 1, 2**60 + 2, None]})
+    with pytest.raises(ValueError, match="too large to be exact"):
+        analyze(dd.from_pandas(rows, 2), unit="user", **COLUMNS, **OPTIONS)
 
 
 def test_arrays_columns_and_lists_by_arm(frame):
     a, b = (part.value.dropna() for _, part in frame.groupby("arm"))
-    spread = {"a": da.from_array(a.to_numpy(), 1400), "b": dd.from_pandas(b, 3), "c": [0.0] * 9999}
-    single = {"a": a, "b": b, "c": spread["c"]}
-    assert_agree(analyze(spread, **OPTIONS), analyze(single, **OPTIONS))
+    spread = {"a": da.from_array(a.to_numpy(), 9400), "b": dd.from_pandas(b, 3), "c": [0.0] * 9999}
+    verdict = analyze(spread, **OPTIONS)
+    assert verdict == analyze({"a": a, "b": b, "c": spread["c"]}, **OPTIONS)
+    assert verdict.best == "b"
 
 
 def test_the_estimator_is_built_on_the_workers(cluster):

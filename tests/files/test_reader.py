@@ -1,7 +1,6 @@
-"""Formats, packing, order and units."""
+"""Formats and packing."""
 
 import bz2
-import collections
 import gzip
 import io
 import lzma
@@ -13,12 +12,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from scipy.stats import chisquare
 
-from streamcatoni.files import spill
-from streamcatoni.files.batch import Batch
 from streamcatoni.files.database import connect
-from streamcatoni.files.reader import open_rewards
+from streamcatoni.files.reader import read_file
+from streamcatoni.files.request import Measure, Remarks, Request
 from tests.files.rows import pairs
 
 
@@ -80,7 +77,7 @@ def test_a_cut_off_download_is_refused(read, packer):
         (b'{"arm":"a","value":1,"value":2}', "duplicate key"),
         (b'{"arm":"a","amount":1}', "the columns are 'amount', 'arm'"),
         (zipped(b"", ["a.csv", "b.csv"]), "one file"),
-        (zipped(b"", ["[Content_Types].xml", "xl/workbook.xml"]), "save the sheet as CSV"),
+        (zipped(b"", ["[Content_Types].xml", "xl/workbook.xml"]), "workbook cannot be read"),
     ],
     ids=range(11),
 )
@@ -115,50 +112,11 @@ def test_the_database_never_fetches_an_extension(tmp_path):
     assert connect(tmp_path).sql(query).fetchall() == [("false",), ("false",)]
 
 
-def test_standard_input_can_be_read_twice_and_leaves_no_file(monkeypatch, tmp_path):
+def test_standard_input_leaves_no_file(monkeypatch, tmp_path):
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(gzip.compress(FORMATS["csv"]))))
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
-    with open_rewards("-", arm="arm", reward="value") as rewards:
-        assert (rewards.arms, rewards.count, rewards.skipped) == (("007", "NA"), 2, 1)
-        assert pairs(rewards.batches()) == [("007", 1.25), ("NA", -2)]
-        assert list(tmp_path.iterdir())
+    batches = read_file("-", Request((Measure("value"),), "arm"), Remarks())
+    assert pairs([next(batches)]) == [("007", 1.25), ("NA", -2)]
+    assert list(tmp_path.iterdir())
+    batches.close()
     assert not list(tmp_path.iterdir())
-
-
-def test_a_shuffle_through_many_piles_is_a_seeded_permutation(monkeypatch, tmp_path):
-    monkeypatch.setattr(spill, "_PILE_ROWS", 100)
-    rows = [("ab"[i // 500], float(i)) for i in range(1000)]
-    path = tmp_path / "sorted.csv"
-    path.write_text("arm,value\n" + "".join(f"{arm},{x}\n" for arm, x in rows))
-    with open_rewards(path, arm="arm", reward="value") as rewards:
-        first, again, other = (pairs(rewards.shuffled(seed)) for seed in (1, 1, 2))
-    assert first == again != other
-    assert sorted(first) == rows
-    assert 30 < [arm for arm, _ in first[:100]].count("a") < 70
-
-
-def test_a_shuffle_is_uniform_however_the_rows_are_batched(monkeypatch, tmp_path):
-    monkeypatch.setattr(spill, "_PILE_ROWS", 2)
-
-    def order(seed, *parts):
-        batches = [Batch(("",), np.zeros(len(p), np.int16), np.array(p, float)) for p in parts]
-        return tuple(x for b in spill.shuffle(batches, 3, seed, tmp_path) for x in b.values)
-
-    counts = collections.Counter(order(seed, [0, 1, 2]) for seed in range(600))
-    assert len(counts) == 6
-    assert chisquare(list(counts.values())).pvalue > 0.001
-    assert all(order(seed, [0], [1, 2]) == order(seed, [0, 1, 2]) for seed in range(20))
-
-
-def test_a_unit_is_one_sample(read):
-    text = "user,arm,value\n7,a,1\n007,b,2\n 7,a,4\nNA,b,8\n,a,8\n007,b,\n9,a,0\n"
-    assert read(text, unit="user") == ([("a", 5), ("b", 2), ("a", 0)], 3)
-
-
-@pytest.mark.parametrize(
-    ("rows", "message"),
-    [("u,a,1\nu,b,1", "unit 'u' is in both 'a' and 'b'"), ("u,a,1e308\n" * 2, "more than 1e308")],
-)
-def test_a_unit_without_a_sum_is_named(read, rows, message):
-    with pytest.raises(ValueError, match=message):
-        read(f"user,arm,value\n{rows}", unit="user")

@@ -38,6 +38,9 @@ SAME = {
     "swiss": "arm;value\na;1.5\nb;-2.25\na;1'234.5\n",
     "currency": 'arm,value\na,$1.50\nb,-$2.25\na,"$1,234.50"\n',
     "euros": "arm;value\na;1,50 €\nb;-2,25 €\na;1.234,50 €\n",
+    "percentages": "arm,value\na,150.00%\nb,-225%\na,123450.0%\n",
+    "french percentages": "arm;value\na;150,00\u00a0%\nb;-225,00 %\na;123 450,00 %\n",
+    "accounting": 'arm,value\na, $1.50 \nb, $(2.25)\na," $1,234.50 "\n',
     "exponents": "arm,value\na,1.5E0\nb,-225e-2\na,+1.2345e3\n",
 }
 
@@ -50,13 +53,14 @@ def test_gives_the_clean_result(read, form):
 REFUSED = [
     ("arm,value\na,1\n\nb,about 2\n", "row 4, column 'value': 'about 2'"),
     ("Title\n\narm,value\na,1\nb,#DIV/0!\n", "row 5, column 'value'"),
-    *((f"arm,value\na,{x}\n", "row 2") for x in ["inf", "1e999", "1_2", "+-1", "5%", "-", "1 2"]),
+    *((f"arm,value\na,{x}\n", "row 2") for x in ["inf", "1e999", "1_2", "+-1", "5%%", "-", "1 2"]),
     ("arm;value\na;1.234\nb;56\n", "row 2.*could be 1.234 or 1234.*--decimal"),
     ('arm,value\na,"1,234"\nb,56\n', "row 2.*could be 1.234 or 1234"),
     ('arm,value\na,2.5\nb,"1,234"\n', "row 3.*could be 1.234 or 1234"),
     ("arm,value\na,1.234\nb,56\n", "row 2.*could be 1.234 or 1234"),
     ("arm;value\na;2,5\nb;1.234\n", "row 3.*could be 1.234 or 1234"),
     ("arm;value\na;2.5\nb;3,5\n", "row 3.*decimal point.*'2.5'"),
+    ("arm,value\na,5%\nb,6\n", "row 2.*is a percentage, but '6' is not"),
     ("arm,value\na,$1\nb,€2\n", "row 3.*one currency"),
     ("arm,value\na,1\nb,2,5\n", "row 3 has 3 cells"),
     ("arm,value\na,1,5\nb,2,5\n", "row 2 has 3 cells"),
@@ -69,7 +73,10 @@ REFUSED = [
     ("arm,value\nControl,1\ncontrol,2\n", "row 3.*same arm as 'Control'"),
     ("arm,value\n\x1b[1ma,1\n", "row 2.*control character"),
     ("arm,value,value\na,1,2\n", "several columns"),
-    ("Title\ngroup;amount\na;1,5\n", "no column 'value'; the columns are 'group', 'amount'"),
+    (
+        "Title\ngroup;amount\na;1,5\n",
+        "no column 'value' or 'arm'; the columns are 'group', 'amount'",
+    ),
     ("arm,value\n", "no rewards"),
     ("arm,value\na,\nb,NA\n", "no rewards. Skipped 2 rows"),
     ("", "no rows"),
@@ -99,8 +106,13 @@ def test_empty_and_na_cells_are_skipped_and_counted(read):
     assert read("arm,value\na,\na,NA\nb, n/a \nb,NaN\n,5\nb,NULL\na,1\n,\n") == ([("a", 1)], 6)
 
 
-def test_true_and_false_are_conversions(read):
-    assert read("arm,value\na,TRUE\nb,False\n")[0] == [("a", 1), ("b", 0)]
+@pytest.mark.parametrize("words", ["TRUE False", "yes No", "Y N", "t f", "WAHR FALSCH", "100% 0"])
+def test_words_for_true_and_false_are_conversions(read, words):
+    assert read("arm,value\na,{}\nb,{}\n".format(*words.split()))[0] == [("a", 1), ("b", 0)]
+
+
+def test_a_percentage_is_the_number_that_the_sheet_holds(read):
+    assert read("arm,value\na,80.10%\nb,0.7%\n")[0] == [("a", 0.801), ("b", 0.007)]
 
 
 @pytest.mark.parametrize(

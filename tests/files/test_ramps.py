@@ -1,0 +1,66 @@
+"""A ramp while the level drifts never certifies the worse arm."""
+
+import numpy as np
+import pytest
+
+from streamcatoni import analyze
+from tests.files.rows import codes, ramp
+
+COLUMNS = {"arm": "arm", "reward": "value", "contamination": 0}
+assumptions = pytest.mark.parametrize("assumed", [{}, {"std": 1.2}, {"bounds": (5, 16)}], ids=str)
+
+
+@assumptions
+@pytest.mark.parametrize("step", [False, True])
+def test_without_a_time_nothing_is_certified(assumed, step):
+    verdict = analyze(ramp(5000, step=step), **COLUMNS, **assumed)
+    assert (verdict.best, verdict.certified) == (None, False)
+    assert "possible_ramp" in codes(verdict)
+    assert "--time" in verdict.reason and "--unordered" in verdict.reason
+
+
+@assumptions
+def test_with_a_time_the_better_arm_wins_in_any_order_of_rows(assumed):
+    rows = ramp(20_000)
+    rows.loc[rows.arm == "worse", "value"] -= 0.2
+    assert rows.groupby("arm").value.mean().idxmax() == "worse"
+    for table in (rows.sort_values("value"), rows.sort_values("arm")):
+        verdict = analyze(table, time="time", **COLUMNS, **assumed)
+        assert (verdict.best, verdict.proved) == ("better", True)
+    assert analyze(rows, in_order=True, **COLUMNS, **assumed).best == "better"
+
+
+def test_the_user_may_say_that_the_order_means_nothing():
+    verdict = analyze(ramp(3000), unordered=True, **COLUMNS)
+    assert verdict.certified and codes(verdict) == {"drift_not_checked"}
+
+
+def test_a_time_too_coarse_to_hold_the_ramp_is_no_cover():
+    rows = ramp(6000).assign(day=lambda rows: rows.time // 2000)
+    verdict = analyze(rows, time="day", **COLUMNS)
+    assert not verdict.certified and "too coarse" in " ".join(verdict.warnings)
+    assert analyze(rows.assign(day=rows.time // 3000), time="day", **COLUMNS).certified
+
+
+@pytest.mark.parametrize("columns", [["arm"], ["value"], ["arm", "value"]])
+@pytest.mark.parametrize("rising", [True, False])
+def test_a_sorted_table_gives_the_true_difference(columns, rising):
+    rng = np.random.default_rng(0)
+    rows = ramp(4000).assign(arm=rng.integers(0, 2, 4000))
+    rows["value"] = rng.normal(0.3 * rows.arm)
+    verdict = analyze(rows.sort_values(columns, ascending=rising), control=0, **COLUMNS)
+    assert (verdict.best, codes(verdict)) == (1, {"drift_not_checked"})
+    assert verdict.arms[1].difference.estimate == pytest.approx(0.3, abs=0.1)
+
+
+def test_sorted_rewards_cannot_pass_for_an_order_of_time():
+    with pytest.raises(ValueError, match="sorted by reward"):
+        analyze(ramp(100).sort_values("value"), in_order=True, **COLUMNS)
+
+
+def test_steady_shares_under_drift_raise_no_doubt():
+    rng = np.random.default_rng(0)
+    arms = rng.integers(0, 2, 6000)
+    table = {"arm": arms, "value": rng.normal(np.arange(6000) / 6000 + 0.3 * arms)}
+    verdict = analyze(table, **COLUMNS)
+    assert (verdict.best, verdict.findings) == (1, ())
