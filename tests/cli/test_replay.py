@@ -129,7 +129,8 @@ async def test_a_given_broker_carries_the_rows_and_is_left_clean(
             options = ("--std", 1, "--contamination", 0, "--broker", broker.url, "--prefix", "team")
             process = launch("replay", file, *COLUMNS, *options)
             async with asyncio.timeout(120):
-                first = await anext(aiter(witness.messages))
+                # The runner's own probe is an empty list.
+                first = await anext(x async for x in witness.messages if x.payload != b"[]")
         assert json.loads(first.payload)[0]["arm"] in "ab"
         if interrupted:
             os.killpg(process.pid, signal.SIGINT)
