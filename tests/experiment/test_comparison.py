@@ -50,7 +50,7 @@ def test_an_early_burst_decides_nothing(options):
             experiment.observe(arm, reward)
         if n == 17:
             assert (experiment.verdict.status, experiment.verdict.best) == ("contradicted", None)
-    assert (experiment.verdict.best, experiment.verdict.certified) == ("b", True)
+    assert (experiment.verdict.best, experiment.verdict.certified) == ("b", "rule" not in options)
 
 
 def test_a_step_of_a_few_deviations_is_too_wide_a_spread_but_no_proof_of_forgery():
