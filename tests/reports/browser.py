@@ -8,6 +8,7 @@ import time
 import pytest
 from axe_playwright_python.base import AXE_SCRIPT
 from selenium import webdriver
+from selenium.webdriver.common.print_page_options import PrintOptions
 
 PROGRAMS = {
     "Chrome": (("chromium", "chromium-browser"), "chromedriver"),
@@ -78,7 +79,9 @@ class Browser:
         )
 
     async def print(self):
-        await asyncio.to_thread(self.driver.print_page)
+        options = PrintOptions()
+        options.page_ranges = ["1"]
+        await asyncio.to_thread(self.driver.print_page, options)
 
     async def barriers(self):
         """What axe-core finds that would keep someone from using the page."""

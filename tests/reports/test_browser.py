@@ -152,6 +152,20 @@ async def test_every_state_is_accessible(room, browser):
     assert "image-alt" in [barrier[0] for barrier in await browser.barriers()]
 
 
+async def test_the_dark_colours_are_accessible_too(room, browser):
+    if browser.driver.name != "chrome":
+        pytest.skip("only Chromium can be told to prefer them")
+    room.show(*examples.every_state())
+    dark = {"features": [{"name": "prefers-color-scheme", "value": "dark"}]}
+    await browser.open(room.url)
+    browser.driver.execute_cdp_cmd("Emulation.setEmulatedMedia", dark)
+    try:
+        await browser.until("$$('.chart')[0].layout?.paper_bgcolor", "#171e28")
+        assert await browser.barriers() == []
+    finally:
+        browser.driver.execute_cdp_cmd("Emulation.setEmulatedMedia", {"features": []})
+
+
 async def test_a_chart_library_that_fails_is_reported(browser, monkeypatch, tmp_path):
     monkeypatch.setattr(web, "_PLOTLY", library := tmp_path / "plotly.js")
     library.touch()

@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 
 import aiohttp
 import pytest
+from msgspec.structs import replace
 from prometheus_client.parser import text_string_to_metric_families
 
 from streamcatoni.reports.web import serve
@@ -62,6 +63,23 @@ async def test_the_metrics_match_the_state(live, http):
     assert metric("arm_lower", arm=AWKWARD) == arm.lower
     assert metric("arm_upper", arm="silent") == math.inf
     assert math.isnan(metric("arm_estimate", arm="silent"))
+
+
+async def test_the_page_follows_a_reload(live, http):
+    async def cards():
+        news = await (await http.get("/page/news")).json()
+        return [html for _, html in news["cards"]]
+
+    await send(live.runner, NAME, {"plain": 0, AWKWARD: 1}, 5)
+    assert len(await cards()) == 1
+    added = ExperimentConfig(
+        name="added", arms=("a", "b"), contamination=0, control="a", status="paused"
+    )
+    await live.runner.reload(replace(live.runner.config, experiments=(added,)))
+    titles = {re.search(r'class="title">(.*?)<', html)[1] for html in await cards()}
+    assert titles == {"Paused, with nothing decided", "Stopped, with nothing decided"}
+    metrics = await (await http.get("/metrics")).text()
+    assert 'streamcatoni_mode{experiment="added",mode="paused"} 1' in metrics
 
 
 async def test_health_follows_the_broker(live, http):
