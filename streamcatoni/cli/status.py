@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -72,7 +73,8 @@ def _describe(snapshot: Snapshot | None, history: Sequence[Point]) -> str:
 
     if snapshot is None:
         return "Not started: the runner takes it up when it next starts or reloads."
-    lines = [str(snapshot.verdict), ""]
+    # The outlook gives what remains, with the time that it takes.
+    lines = [str(replace(snapshot.verdict, remaining=None)), ""]
     lines += [f"Problem: {snapshot.problem}."] if snapshot.problem else []
     lines += [f"{gauge.label}: {gauge.text}." for gauge in outlook(snapshot, history, time.time())]
     counts = ", ".join(f"{count:,} {label}" for label, count in labelled_counts(snapshot).items())

@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple
 from streamcatoni.checks import listing
 from streamcatoni.experiment import figures
 from streamcatoni.experiment.figures import level, percent, printable
+from streamcatoni.experiment.findings import Finding
 from streamcatoni.experiment.results import ArmSummary, Difference, MetricSummary, Results
 from streamcatoni.experiment.settings import Arm
 
@@ -59,9 +60,14 @@ def headline(verdict: Results) -> str:
     return f"{decision(verdict)} ({', '.join(filter(None, notes))})"
 
 
+def warnings(verdict: Results) -> list[Finding]:
+    """The findings that the reason does not already quote."""
+    return [finding for finding in verdict.findings if finding.text not in verdict.reason]
+
+
 def lead(verdict: Results) -> list[str]:
     """The sentences under the headline: why, what to beware of, and how much longer."""
-    sentences = [verdict.reason, *(f"Warning: {warning}" for warning in verdict.warnings)]
+    sentences = [verdict.reason, *(f"Warning: {finding.text}" for finding in warnings(verdict))]
     if verdict.remaining:
         sentences.append(
             f"A decision needs about {figures.roughly(verdict.remaining)} more samples."

@@ -12,6 +12,7 @@ from rich.cells import cell_len
 
 from streamcatoni.experiment import figures, readout
 from streamcatoni.experiment.experiment import Experiment
+from streamcatoni.experiment.findings import Finding
 from streamcatoni.experiment.results import Difference
 from tests.reports import examples
 from tests.reports.examples import CODER, PERSIAN, arm, gap, guardrail, running, winner
@@ -97,6 +98,12 @@ def test_a_harmed_guardrail_says_why_its_arm_is_out():
     assert "harmed: over 1 pt worse" in text and "harms refund" in text
     assert "not yet proved within 1 pt" in text
     assert "about 12,000 more samples" in text
+
+
+def test_a_finding_that_is_the_reason_is_said_once():
+    findings = Finding("waiting", "Windows are open."), Finding("skipped_rows", "Rows are bad.")
+    verdict = running(reason=findings[0].text, findings=findings)
+    assert readout.lead(verdict) == ["Windows are open.", "Warning: Rows are bad."]
 
 
 def test_each_segment_has_a_line():
