@@ -96,17 +96,6 @@ class Experiment:
         observations = Observations(settings, rewards_for(settings, finished=True), finished=True)
         return cls._assembled(State(observations, Outcome(), {}))
 
-    @classmethod
-    def judge(cls, buffers: Any, findings: Any = (), **options: Unpack[Options]) -> Verdict:
-        experiment = cls.for_finished_data(buffers, **options)
-        for arm, seen in experiment._observations.rewards.items():
-            seen.buffer = buffers[arm]
-        observations = Observations(experiment.settings, experiment._observations.rewards, True)
-        experiment._adopt(State(observations, Outcome(), {}))
-        experiment.report(findings)
-        experiment.conclude()
-        return experiment.verdict
-
     @property
     def arms(self) -> Arms:
         return self.settings.arms
@@ -395,9 +384,8 @@ class Experiment:
 
     def _run_phase(self, thorough: bool = False) -> list[Event]:
         outcome, samples = self._outcome, self._taken
-        standing = Standing(
-            self.active, samples, outcome.fraud_survived, thorough, samples == outcome.idle_at
-        )
+        idle, held = samples == outcome.idle_at, bool(holding(self.settings, outcome.reported))
+        standing = Standing(self.active, samples, outcome.fraud_survived, thorough, idle, held)
         if (decision := self._method.run_phase(standing)) is None:
             return []
         note_counts(self._observations.earlier_counts, self._observations.counts)

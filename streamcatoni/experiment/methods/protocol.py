@@ -34,6 +34,8 @@ class Standing(NamedTuple):
         Whether to test now and skip nothing, though no test may be due.
     out_of_data
         Whether no more rewards are expected, so that none are waited for.
+    held
+        Whether a finding from outside holds every decision, so that none need be looked for.
     """
 
     active: Arms
@@ -41,6 +43,7 @@ class Standing(NamedTuple):
     fraud_survived: float
     thorough: bool = False
     out_of_data: bool = False
+    held: bool = False
 
 
 @dataclass

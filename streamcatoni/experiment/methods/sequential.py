@@ -76,6 +76,8 @@ class Sequential:
     def run_phase(self, standing: Standing) -> Decision | None:
         if not self._phase_is_due(standing):
             return None
+        if standing.held:
+            return Decision(standing.fraud_survived)
         own, active = self._own, standing.active
         checking = standing.thorough or standing.samples >= own.next_check
         if checking:
@@ -213,7 +215,7 @@ class Sequential:
 
     def _worth_matching(self, standing: Standing) -> bool:
         """Skipping a test is safe, so one that is far from passing waits for several phases."""
-        test, (active, samples, _, thorough, _) = self._matched, standing
+        test, (active, samples, _, thorough, *_) = self._matched, standing
         assert test
         if not thorough:
             counts = sorted(map(test.count, active))
