@@ -1,5 +1,6 @@
 """The columns of a file: the SQL that fetches each, and how its cells become checked values."""
 
+import contextlib
 import reprlib
 from collections.abc import Callable
 from functools import partial
@@ -14,7 +15,7 @@ from streamcatoni.checks import Floats
 from streamcatoni.files import labels, times
 from streamcatoni.files.batch import Codes, Indices
 from streamcatoni.files.database import as_numpy, literal, take
-from streamcatoni.files.numbers import MISSING, BadCell, NumberStyle
+from streamcatoni.files.numbers import MISSING, PLAIN_NUMBER, BadCell, NumberStyle
 from streamcatoni.files.tables import Table, text_of
 
 
@@ -74,18 +75,31 @@ class NumberColumn(Column):
         super().__init__(table, position)
         implies_point = partial(table.implies_point, position)
         self._style = NumberStyle(decimal, implies_point, partial(table.search, position))
-        if table.is_numeric(position):
-            self.sql = {self._values: f"coalesce(CAST(c{position} AS DOUBLE), 'nan')"}
-            return
-        plain = f"CAST(c{position} AS VARCHAR)"
-        if decimal == "," or not (decimal or table.favours_point):
-            plain = f"replace({plain}, ',', '.')"
+        self._commas = decimal == "," or not (decimal or table.favours_point)
+        if table.is_sheet and self._begins_plainly():
+            table.expect_numbers(position)
+
+    @property
+    def sql(self) -> dict[str, str]:  # type: ignore[override]
+        if self._table.is_numeric(self._position):
+            return {self._values: f"coalesce(CAST(c{self._position} AS DOUBLE), 'nan')"}
+        plain = f"CAST(c{self._position} AS VARCHAR)"
+        plain = f"replace({plain}, ',', '.')" if self._commas else plain
         value = f"coalesce(TRY_CAST({plain} AS DOUBLE), 'nan')"
-        self.sql = {self._values: value, self.cells: self._text}
+        return {self._values: value, self.cells: self._text}
+
+    def _begins_plainly(self) -> bool:
+        """Whether the first cells are plain numbers, of which one proves a decimal point."""
+        head = [cell for cell in self._table.head[self._position] if cell]
+        if not all(map(PLAIN_NUMBER.fullmatch, head)):
+            return False
+        with contextlib.suppress(BadCell):
+            self._style.read(next((cell for cell in head if "." in cell), ""))
+        return self._style.mark == "."
 
     def read(self, chunk: Any, start: int) -> Floats:
         """The numbers, with NaN where one is missing."""
-        if self.cells not in self.sql:
+        if self.cells not in chunk.schema.names:
             return self._finite(chunk, start)
         cells = chunk[self.cells]
         if self._style.mark is None and (marked := _holding(cells, ".", ",")).any():

@@ -11,7 +11,7 @@ MISSING = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "-nan", "null", "no
 _TRUE = "true t yes y wahr ja vrai oui verdadero sí si vero sì verdadeiro sim waar"
 _FALSE = "false f no n falsch nein faux non falso não onwaar nee"
 _TRUTH = dict.fromkeys(_TRUE.split(), 1.0) | dict.fromkeys(_FALSE.split(), 0.0)
-_SIMPLE = re.compile(r"-?\d{1,99}(\.\d+)?")
+PLAIN_NUMBER = re.compile(r"-?\d{1,99}(\.\d+)?(e-\d+)?")
 _CURRENCY = re.compile(r"[$€£¥₹]")
 _PLAIN = str.maketrans({"\u2212": "-", "\u00a0": " ", "\u202f": " ", "\u2009": " ", "\u2019": "'"})
 _OTHER = {".": ",", ",": "."}
@@ -93,7 +93,7 @@ class NumberStyle:
 
     def read(self, cell: str) -> float:
         """The cell's value, or NaN if it is missing."""
-        if self.mark == "." and _SIMPLE.fullmatch(cell):
+        if self.mark == "." and PLAIN_NUMBER.fullmatch(cell):
             return float(cell)
         word = cell.strip().lower()
         if word in MISSING:

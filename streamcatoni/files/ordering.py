@@ -6,12 +6,13 @@ would put like rewards into one block, nor where a reader's batches end.
 """
 
 import tempfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from itertools import pairwise, repeat
 
 import numpy as np
-from numpy.random import Generator
+from numpy.random import Generator as Random
 
 from streamcatoni.checks import Floats
 from streamcatoni.files.batch import Batch, Indices, recut
@@ -23,12 +24,12 @@ _PILES = 256
 _MOST_RUNS = 8
 # Of the sorted keys in a run, so many are kept in memory to choose the slices by.
 _MARKS = 256
-_IN_MEMORY = 16 << 20
+_IN_MEMORY = 64 << 20
 # Simulated data are often drawn from small seeds, and must not share their stream with the order.
 _SALT = 0x6F72646572
 
 
-def seeded(seed: int) -> Generator:
+def seeded(seed: int) -> Random:
     return np.random.default_rng([_SALT, seed])
 
 
@@ -73,6 +74,15 @@ class Runs:
             yield self.gather(slices)
 
 
+def prefetched(batches: Iterator[Batch]) -> Generator[Batch, None, None]:
+    """Let another thread prepare each batch while the caller works on the one before."""
+    with ThreadPoolExecutor(1) as thread:
+        coming = thread.submit(next, batches, None)
+        while (batch := coming.result()) is not None:
+            coming = thread.submit(next, batches, None)
+            yield batch
+
+
 def as_given(batches: Iterable[Batch]) -> Iterator[Batch]:
     """The same order. As with the other orders, all rows are read before the first is given."""
     with closing(Runs()) as runs:
@@ -82,7 +92,7 @@ def as_given(batches: Iterable[Batch]) -> Iterator[Batch]:
             yield runs.gather([(run_number, 0, length)])
 
 
-def shuffled(batches: Iterable[Batch], random: Generator) -> Iterator[Batch]:
+def shuffled(batches: Iterable[Batch], random: Random) -> Iterator[Batch]:
     """Deal the rows at random onto piles, and shuffle each. Every order is equally likely."""
     with closing(Runs()) as runs:
         edges = []
@@ -102,7 +112,7 @@ def shuffled(batches: Iterable[Batch], random: Generator) -> Iterator[Batch]:
                 yield from (pile[random.permutation(len(pile))] for pile in pieces)
 
 
-def _dealt(count: int, random: Generator) -> tuple[Indices, Indices]:
+def _dealt(count: int, random: Random) -> tuple[Indices, Indices]:
     """Rows in the order of a pile drawn for each, and the piles' edges among them."""
     # With the row's number below the pile's, a plain sort is twice as quick as an argsort.
     keys = random.integers(0, _PILES, count, np.uint8).astype(np.uint32) << np.uint32(24)
@@ -113,7 +123,7 @@ def _dealt(count: int, random: Generator) -> tuple[Indices, Indices]:
 
 
 def sorted_by(
-    key: Callable[[Batch], Floats], batches: Iterable[Batch], random: Generator
+    key: Callable[[Batch], Floats], batches: Iterable[Batch], random: Random
 ) -> Iterator[Batch]:
     """In rising order of `key`, and rows with the same key at random."""
     stride = max(1, RUN_ROWS // _MARKS)
@@ -154,7 +164,7 @@ def _sorted(batch: Batch, keys: Floats) -> Batch:
     return batch[np.argsort(keys, kind="stable")]
 
 
-def _ties_shuffled(batch: Batch, key: Callable[[Batch], Floats], random: Generator) -> Batch:
+def _ties_shuffled(batch: Batch, key: Callable[[Batch], Floats], random: Random) -> Batch:
     batch = _sorted(batch, key(batch))
     keys = key(batch)
     if (rises := keys[1:] > keys[:-1]).all():

@@ -124,6 +124,7 @@ def open_samples(
             replace(batch, names=settings.arms, codes=recode.take(batch.codes))
             for batch in chain(first, ordered)
         )
+        batches = stack.enter_context(closing(ordering.prefetched(batches)))
         by_name = {str(name): count for name, count in counts.items()}
         counts = {arm: by_name[str(arm)] for arm in settings.arms}
         yield Samples(settings, counts, remarks.skipped, findings, census.segments, batches)

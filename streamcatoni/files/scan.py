@@ -41,8 +41,6 @@ class Scan:
             f"other{i}": f"CASE WHEN {text_of(i)} = '' THEN 0::UBIGINT ELSE hash(c{i}) END"
             for i in self._others
         }
-        for column in (*self._numbers.values(), self._arm, self._by, self._time, self._unit):
-            self._sql |= column.sql if column else {}
         # A sheet says "Total" in the arm's column, or else in the first one.
         self._label = self._arm.cells if self._arm else None
         first = next((i for i in range(len(table.header)) if i not in at.measures), None)
@@ -52,15 +50,15 @@ class Scan:
     def rows(self, advance: Callable[[float], None]) -> Iterator[Rows]:
         """Every usable row in order. A totals row is refused only at the end."""
         start, totals = 0, TotalsWatch()
-        columns = ", ".join(f"{sql} AS {name}" for name, sql in self._sql.items())
-        for chunk, share in self._table.stream(columns):
+        for chunk, share in self._table.stream(self._columns):
             batch = self._batch(chunk, start)
             has_unit = self._unit.read(chunk, start) if self._unit else None
             usable = usable_rows(batch, has_unit, self._request, self._remarks)
             if self._table.is_sheet:
                 self._note_sheet(chunk, start, batch, usable, totals)
-            if self._time and (untimed := np.isnan(batch.times) & usable).any():  # type: ignore[arg-type]
-                raise self._time.error(start + int(untimed.argmax()), "", NO_TIME)
+            if self._time and batch.times is not None:
+                for row in np.flatnonzero(np.isnan(batch.times) & usable)[:1].tolist():
+                    raise self._time.error(start + row, "", NO_TIME)
             rows = slice(None) if usable.all() else np.flatnonzero(usable)
             units = take(chunk[self._unit.cells], np.flatnonzero(usable)) if self._unit else None
             header = self._table.header
@@ -71,6 +69,12 @@ class Scan:
         if (total := totals.found()) is not None:
             row = self._table.row_name(total)
             raise ValueError(f"{row} looks like a totals row, not a reward; remove it")
+
+    def _columns(self) -> str:
+        wanted = dict(self._sql)
+        for column in (*self._numbers.values(), self._arm, self._by, self._time, self._unit):
+            wanted |= column.sql if column else {}
+        return ", ".join(f"{sql} AS {name}" for name, sql in wanted.items())
 
     def _batch(self, chunk: Any, start: int) -> Batch:
         numbers = {i: column.read(chunk, start) for i, column in self._numbers.items()}
@@ -94,7 +98,8 @@ class Scan:
             totals.add(batch.where(rewarded), start, rows, labels)
         if self._label and len(rows) < len(batch):
             rows = np.flatnonzero(batch.codes < 0 if self._arm else ~usable)
+            rows = rows[np.isnan(batch.rewards[rows])]
             reward = self._numbers[self._table.positions.measures[0]].cells
-            cells = [take(chunk[name], rows).to_pylist() for name in (self._label, reward)]
-            blank = (not (label + cell).strip() for label, cell in zip(*cells, strict=True))
-            self._remarks.skipped -= sum(blank)
+            names = {self._label, reward}.intersection(chunk.schema.names)
+            cells = zip(*(take(chunk[name], rows).to_pylist() for name in names), strict=True)
+            self._remarks.skipped -= sum(not "".join(row).strip() for row in cells)

@@ -6,12 +6,13 @@ import functools
 import json
 import re
 import reprlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import duckdb
+import numpy as np
 
 from streamcatoni.files import delimited
 from streamcatoni.files.columns import find_columns, fold
@@ -63,15 +64,18 @@ class Table:
     def head(self) -> list[list[str]]:
         """The first cells of every column, as text."""
         cells = ", ".join(text_of(column) for column in range(len(self.header)))
-        parts = [batch for batch, _ in self.stream(cells, f"LIMIT {HEAD_ROWS}")]
+        parts = [batch for batch, _ in self.stream(lambda: cells, f"LIMIT {HEAD_ROWS}")]
         return [[x for part in parts for x in part[i].to_pylist()] for i in range(len(self.header))]
 
     def row_name(self, index: int) -> str:
         """How a person finds the row that comes at `index` in a stream."""
         return f"row {index + 1}"
 
-    def stream(self, columns: str, clause: str = "") -> Iterator[tuple[Any, float]]:
-        """Arrow batches of the SQL expressions `columns`, each with the share of the file read."""
+    def expect_numbers(self, column: int) -> None:
+        """Hear that a column of text begins with plain numbers, and has a decimal point."""
+
+    def stream(self, columns: Callable[[], str], clause: str = "") -> Iterator[tuple[Any, float]]:
+        """Arrow batches of the SQL that `columns` gives, each with the share of the file read."""
         done = 0
         while True:
             with self._database.cursor() as cursor:
@@ -79,7 +83,7 @@ class Table:
                 cursor.execute("SET enable_progress_bar_print = false")
                 # Room for the parsing threads to run ahead while Python folds a batch.
                 cursor.execute("SET streaming_buffer_size = '48MB'")
-                query = f"SELECT {columns} FROM {self._source} {clause}"
+                query = f"SELECT {columns()} FROM {self._source} {clause}"
                 try:
                     result = cursor.sql(f"{query} OFFSET {done}" if done else query)
                     for batch in result.to_arrow_reader(BATCH_ROWS):
@@ -98,7 +102,8 @@ class Table:
         """The first cell of a column that matches a regular expression."""
         cell = text_of(column)
         clause = f"WHERE regexp_matches({cell}, {literal(pattern)}) LIMIT 1"
-        found = [batch[0][0].as_py() for batch, _ in self.stream(cell, clause) if len(batch)]
+        batches = self.stream(lambda: cell, clause)
+        found = [batch[0][0].as_py() for batch, _ in batches if len(batch)]
         return str(found[0]) if found else None
 
     def _recover(self, error: Exception) -> None:
@@ -194,6 +199,7 @@ class CsvTable(Table):
         self.positions = request.locate(self.header)
         self.favours_point = layout.delimiter == ","
         self._tidied = False
+        self._numeric: set[int] = set()
         if layout.skip or layout.bare:
             with progress_bar("Finding the rows"):
                 self._tidy()
@@ -213,8 +219,18 @@ class CsvTable(Table):
         """Not beside numbers such as 987, which is how a German sheet writes 987 and 1234."""
         return self.favours_point and not any(map(_SHORT.fullmatch, self.head[column]))
 
+    def kind(self, column: int) -> str:
+        return "DOUBLE" if column in self._numeric else "VARCHAR"
+
+    def expect_numbers(self, column: int) -> None:
+        """Parsing them at once takes under half the time. Any odd cell brings the text back."""
+        if self._numeric or not _may_misread(self._file[0]):
+            self._numeric.add(column)
+            self._read(*self._file)
+
     def _read(self, path: Path, delimiter: str, header: bool) -> None:
-        columns = ", ".join(f"c{i}: 'VARCHAR'" for i in range(len(self.header)))
+        self._file = path, delimiter, header
+        columns = ", ".join(f"c{i}: '{self.kind(i)}'" for i in range(len(self.header)))
         self._source = (
             f"read_csv({file_literal(path)}, columns = {{{columns}}}, header = {header}, "
             f"delim = {literal(delimiter)}, quote = '\"', escape = '\"', auto_detect = false, "
@@ -223,9 +239,13 @@ class CsvTable(Table):
         )
 
     def _recover(self, error: Exception) -> None:
-        if self._tidied:
+        if self._numeric:
+            self._numeric.clear()
+            self._read(*self._file)
+        elif self._tidied:
             super()._recover(error)
-        self._tidy()
+        else:
+            self._tidy()
 
     def _tidy(self) -> None:
         self._layout = dataclasses.replace(self._layout, escape=self._sniff_escape())
@@ -245,6 +265,20 @@ class CsvTable(Table):
         except ValueError:
             return '"'
         return "\\" if found == [("\\",)] else '"'
+
+
+def _may_misread(path: Path) -> bool:
+    """Whether the file holds the like of 1_2 or +-1, which DuckDB would take for numbers."""
+    with path.open("rb") as stream:
+        while block := stream.read(1 << 20) + stream.readline(delimited.LONGEST_ROW):
+            if b"+" in block and b"+-" in block:
+                return True
+            if b"_" in block:
+                text = np.frombuffer(block, np.uint8)
+                at = np.flatnonzero(text[1:-1] == ord("_"))
+                if ((text[at] - ord("0") < 10) & (text[at + 2] - ord("0") < 10)).any():
+                    return True
+    return False
 
 
 def open_table(path: Path, scratch: Path, request: Request) -> Table:

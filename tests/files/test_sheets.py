@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from streamcatoni.files.database import BATCH_ROWS
 
+ODD = ["x", "1_2", "+-1", "inf"]
 PAIRS = [("a", 1.5), ("b", -2.25), ("a", 1234.5)]
 CLEAN = "arm,value\na,1.5\nb,-2.25\na,1234.5\n"
 SAME = {
@@ -147,11 +148,18 @@ def test_a_decimal_comma_first_met_far_down(read):
 
 
 @pytest.mark.parametrize(
-    ("last", "message"), [("b;2,5", "decimal point"), ("b;1;2", "3 cells"), ("b;x", "'x'")]
+    ("last", "message"),
+    [("b;2,5", "decimal point"), ("b;1;2", "3 cells"), *((f"b;{x}", x[-2:]) for x in ODD)],
 )
 def test_a_fault_far_down_names_its_row(read, last, message):
     with pytest.raises(ValueError, match=f"row {BATCH_ROWS + 13}.*{message}"):
         read("arm;value\n\n" + "a;0.5\n" * (BATCH_ROWS + 10) + last)
+
+
+def test_odd_cells_far_down_among_plain_numbers_are_read(read):
+    plain = "a,0.5\n" * 2 * BATCH_ROWS
+    pairs, skipped = read(f'arm,value\n{plain}b,NA\nb,"1,234.5"\n,\n{plain}')
+    assert (len(pairs), pairs[2 * BATCH_ROWS], skipped) == (4 * BATCH_ROWS + 1, ("b", 1234.5), 1)
 
 
 def test_a_stream_that_is_tidied_halfway_gives_each_row_once(read):
