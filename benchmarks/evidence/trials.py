@@ -96,7 +96,14 @@ class Trial:
             a, b = up.sums[sign], down.sums[-sign]
             # Under contamination, an arm's first end can also misplace the far points.
             anchors = max(_wealth(a).max(), _wealth(b).max()) * self.pair_budget.anchor
-            if max(pair.mixture(a, b, WEIGHTS).max() * self.pair_budget.end, anchors) * ROOM >= 1:
+            if (
+                max(
+                    pair.mixture(a, b, pair.stake_pairs(WEIGHTS)).max() * self.pair_budget.end,
+                    anchors,
+                )
+                * ROOM
+                >= 1
+            ):
                 return True
         return False
 
@@ -143,19 +150,20 @@ class Path:
         return any(self._missed(reading) for _, reading in self._all_readings)
 
     def capped_sums(self, bets: CappedBets, sign: int) -> np.ndarray:
-        """The capped bets' wealth at the mean on all values, by look and stake."""
+        """The capped bets' wealth at the mean on all values, by look and bet."""
         trial, rate = self.trial, self.trial.assumed.contamination
         points, tally = self._tally_of(np.arange(len(self.drawn.values)), self.drawn.values)
         z = sign * (points[:, None, None] - trial.mean) / trial.assumed.scale
         paid = np.log1p(bets.stakes[:, None] * z + bets.shapes * np.abs(z) ** bets.p)
         paid = (paid - np.log1p(bets.shapes)).astype(np.float32).reshape(len(points), -1)
         terms = []
-        for caps, log_shares in zip(bets.caps[:, 0].T, bets.log_shares.T, strict=True):
-            caps = caps.repeat(len(log_shares))
+        for caps in bets.caps[:, 0].T.repeat(bets.shapes.shape[1], axis=1):
             sums = tally @ np.minimum(paid, np.log(caps, dtype=np.float32))
-            sums = sums.cumsum(axis=0) - trial.looks[:, None] * np.log1p(rate * (caps - 1))
-            terms.append(sums.reshape(len(sums), -1, len(log_shares)) + log_shares)
-        return np.log(np.exp(np.clip(terms, -80, 80)).sum(axis=(0, 3)))
+            terms.append(sums.cumsum(axis=0) - trial.looks[:, None] * np.log1p(rate * (caps - 1)))
+        sums = np.stack(terms, axis=-1).reshape(len(trial.looks), *bets.ceilings.shape)
+        return np.log(np.exp(sums.clip(-80, 80) + bets.log_shares).sum(axis=2)).reshape(
+            len(sums), -1
+        )
 
     @cached_property
     def overrun(self) -> np.ndarray:

@@ -66,6 +66,7 @@ def _bets(arm: Inference, weighted_for: float | None = None) -> pair.Bets | None
         return pair.Bets(above.evidence, below.evidence, arm.rough_ends)
     rate = assumed.contamination
     bets = capped_bets(assumed.p, rate if weighted_for is None else weighted_for)
+    sample = bets.summary(sample, arm.scale)
     up, down = (CappedEvidence(s, bets, arm.scale, rate) for s in (sample, sample.negated()))
     return pair.Bets(up, down, arm.rough_ends)
 

@@ -19,14 +19,25 @@ import numpy as np
 
 from streamcatoni.checks import Floats
 from streamcatoni.maths.buckets import Buckets
+from streamcatoni.maths.folding import coarsened
+from streamcatoni.maths.pair import stake_pairs
 
 _RUNGS = np.arange(31.0)
 # How far q dips below 1. The deepest shape has the least fee, but a value at its lowest point is
 # dear. The shallow ones gain from forgeries that use up the stated spread.
 _DIPS = np.array([0.98, 0.5, 0.25])
 # The best cap is met by the share ε of values. These are multiples of where that is for a Gaussian.
-_REACHES = np.array([0.07, 0.2, 0.42, 0.7, 1.08, 1.55, 2.6, 7])
-_REACH_WEIGHTS = np.array([0.02, 0.06, 0.08, 0.16, 0.42, 0.18, 0.06, 0.02])
+_REACHES = np.array([0.08, 0.27, 0.45, 0.7, 1.05, 1.55, 2.5, 7])
+_USUAL = np.array([0, 0, 0, 0.15, 0.68, 0.17, 0, 0])
+_SHORT = np.array([0.05, 0.4, 0.35, 0.2, 0, 0, 0, 0])
+_LONG = np.array([0, 0, 0, 0, 0.25, 0.65, 0.1, 0])
+# The weight of each two arms' caps. They bet in opposite directions, so on skewed rewards one needs
+# a cap for the long tail and the other for the short one.
+_CAP_PAIRS = (
+    0.5 * np.outer(_USUAL, _USUAL)
+    + 0.18 * (np.outer(_SHORT, _LONG) + np.outer(_LONG, _SHORT))
+    + 0.14 / len(_REACHES) ** 2
+)
 # Without contamination a cap costs nothing. This one keeps a single glitch from deciding a test.
 _HIGHEST_CAP = 4.0
 
@@ -44,19 +55,29 @@ class CappedBets:
         # Most of the weight is on the stakes for gaps from 0.04 σ, or what can be faked, to 0.8 σ.
         outside = np.maximum(4 - _RUNGS, _RUNGS + 2 * math.log2(0.025 + rate) - 1).clip(0)
         weights = 1 / (1 + outside**2) + 0.15 / (_RUNGS + 4)
-        self.weights: Floats = weights / weights.sum()
+        reaches, cap_pairs = np.array([math.inf]), np.ones((1, 1))
+        if rate:
+            reaches, cap_pairs = max(-NormalDist().inv_cdf(rate), 0.5) * _REACHES, _CAP_PAIRS
+        self.weights: Floats = np.kron(stake_pairs(weights / weights.sum()), cap_pairs)
 
         s = self.stakes[:, None]
         self.shapes: Floats = s**p * ((p - 1) / _DIPS) ** (p - 1) / p**p
         self.lowest: Floats = -_DIPS * p / (p - 1) / s
-        reaches, shares = np.array([math.inf]), np.ones(1)
-        if rate:
-            reaches, shares = max(-NormalDist().inv_cdf(rate), 0.5) * _REACHES, _REACH_WEIGHTS
         self.caps: Floats = np.minimum(1 + s * reaches, _HIGHEST_CAP)[:, None]
         shallow = min(0.05 + 2 * rate, 0.25)
-        self.log_shares: Floats = np.log(np.outer([1 - 2 * shallow, shallow, shallow], shares))
+        self.log_shares: Floats = np.log([[1 - 2 * shallow], [shallow], [shallow]])
         self.ceilings: Floats = self.caps * (1 + self.shapes[..., None])
         self.left, self.right = self._meets_ceiling(-1), self._meets_ceiling(1)
+        # Cells this wide near the median cost a few thousandths of the fee.
+        width = 0.007 ** (1 / p)
+        self._lines = np.sinh(width * (np.arange(-round(14 / width), round(14 / width)) + 0.5))
+
+    @np.errstate(over="ignore")
+    def summary(self, sample: Buckets, scale: float) -> Buckets:
+        """The sample in buckets no finer than these bets need."""
+        return (
+            coarsened(sample, sample.median + scale * self._lines) if len(sample) > 64 else sample
+        )
 
     def excess(self, z: Floats, stakes: int) -> Floats:
         """q - 1 of each z, for that many of the largest stakes."""
@@ -100,7 +121,7 @@ class CappedEvidence:
         self.stride = scale * (4 * n ** (1 / bets.p - 1) + rate ** (1 - 1 / bets.p))
 
     def sums(self, m: float) -> Floats:
-        return self._padded(_log_sum(self._terms(m)))
+        return _over_shapes(self._terms(m)).ravel()
 
     def sums_up_to(self, m: float) -> Floats:
         # Flat to the left of its lowest point, a bet is no larger, rises with x and falls with m.
@@ -108,7 +129,7 @@ class CappedEvidence:
         z, counts = self._z(self._sample.mins[order], m), self._sample.counts[order]
         lowest = self._bets.lowest[: self._used, :, None]
         terms = self._paid(z, counts, lowest, np.log1p(-_DIPS)[:, None])
-        return self._padded(_log_sum(terms))
+        return _over_shapes(terms).ravel()
 
     def floors(self, left: float, right: float, steps: Floats) -> Floats:
         sample, half = self._sample, min((right / 2 - left / 2) / self._scale, 1e100)
@@ -117,9 +138,10 @@ class CappedEvidence:
         # Each term is above its chord less the sag. The logarithm of their mixture is convex along
         # those chords, and so above its tangent at the middle.
         middle = (first + last) / 2 - sag
-        height = _log_sum(middle)
-        slope = (np.exp(middle - height[:, None, None]) * (last - first)).sum(axis=(1, 2))
-        return self._padded(height + slope * (steps[:, None] - 0.5))
+        height = _over_shapes(middle)
+        slope = (np.exp(middle - height[:, None]) * (last - first)).sum(axis=1)
+        floors: Floats = height.ravel() + slope.ravel() * (steps[:, None] - 0.5)
+        return floors
 
     @cached_property
     def _wide(self) -> Buckets:
@@ -142,7 +164,7 @@ class CappedEvidence:
         return ((values - m) / self._scale).clip(-1e100, 1e100)
 
     def _terms(self, m: float) -> Floats:
-        """A lower bound on the logarithm of each bet's wealth, times its share of the stake's."""
+        """A lower bound on the logarithm of each bet's wealth, times its shape's share."""
         if m not in self._known:
             (values, counts), wide = self._points, self._wide
             left = self._bets.left[: self._used]
@@ -188,14 +210,9 @@ class CappedEvidence:
         sag: Floats = (np.minimum(shapes * gaps, room) / least) @ rows.counts
         return sag[..., None]
 
-    def _padded(self, sums: Floats) -> Floats:
-        padded = np.full((*sums.shape[:-1], len(_RUNGS)), -np.inf)
-        padded[..., : self._used] = sums
-        return padded
 
-
-def _log_sum(terms: Floats) -> Floats:
-    """Over shapes and caps."""
-    top = terms.max(axis=(1, 2))
-    sums: Floats = top + np.log(np.exp(terms - top[:, None, None]).sum(axis=(1, 2)))
+def _over_shapes(terms: Floats) -> Floats:
+    """Each arm mixes its own shapes."""
+    top = terms.max(axis=1)
+    sums: Floats = top + np.log(np.exp(terms - top[:, None]).sum(axis=1))
     return sums

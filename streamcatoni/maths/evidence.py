@@ -9,9 +9,11 @@ import numpy as np
 from streamcatoni.checks import Floats
 from streamcatoni.maths.bets import WEIGHTS, Bet
 from streamcatoni.maths.buckets import Buckets, largest
+from streamcatoni.maths.pair import stake_pairs
 from streamcatoni.maths.root import midpoint
 
 _LOG_WEIGHTS = np.log(WEIGHTS)
+_PAIR_WEIGHTS = stake_pairs(WEIGHTS)
 
 
 class Evidence:
@@ -58,7 +60,7 @@ class Evidence:
             points.append(largest(sample.mins, sample.counts, self._struck)[0][-1:])
             counts.append(np.array([-float(self._struck)]))
         self._points, self._counts = np.concatenate(points), np.concatenate(counts)
-        self.weights, self.low, self.high = WEIGHTS, bet.low, bet.high
+        self.weights, self.low, self.high = _PAIR_WEIGHTS, bet.low, bet.high
         self._guess, self.stride = bet.first_guess(sample)
         self._known: dict[float, Floats] = {}
         self._fees = bet.fees * (sample.n if strong else sample.n - k)

@@ -90,6 +90,12 @@ def fold(parts: Sequence[Buckets], values: Floats, cuts: Sequence[float] = ()) -
     return merged
 
 
+def coarsened(sample: Buckets, lines: Floats) -> Buckets:
+    """With the buckets joined that lie between the same of these lines."""
+    inside = (sample.mins.min() <= lines) & (lines <= sample.maxs.max())
+    return _merge(sample, _edges(np.zeros(1), lines[inside]))
+
+
 def _probe(values: Floats) -> Buckets:
     """A few hundred weighted points that stand for sorted values.
 

@@ -8,7 +8,6 @@ by a lower bound on each cell of a grid.
 
 import math
 import sys
-from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple, Protocol
 
@@ -25,10 +24,10 @@ _PARTS, _MOST_PARTS, _ROUNDS = 4, 16, 12
 
 
 class Wealth(Protocol):
-    """One arm's bets that its mean is above m, as a logarithm for each stake."""
+    """One arm's bets that its mean is above m, as the logarithm of each one's wealth."""
 
     weights: Floats
-    """Of the stakes."""
+    """Of each of these bets with each of the other arm's. The sums may leave out the last bets."""
     low: float
     """The least mean that the assumption allows."""
     high: float
@@ -71,8 +70,7 @@ def beats(a: Bets, b: Bets, level: float, margin: float) -> bool:
         return margin > 0
 
     def passes(m: float) -> bool:
-        wealth = mixture(above.sums(m), below.sums(-m - margin), above.weights)
-        return bool(wealth * level >= 1)
+        return bool(mixture(above.sums(m), below.sums(-m - margin), above.weights) * level >= 1)
 
     if not passes(min(max(a.guess[0] / 2 + (b.guess[1] - margin) / 2, first), last)):
         return False
@@ -127,7 +125,7 @@ def alone(bets: Wealth, guess: float, level: float) -> float:
     """A mean below which these bets pass with no help; the least allowed if none is found."""
 
     def passes(m: float) -> bool:
-        return bool(SOLO * (_wealth(bets.sums_up_to(m)) @ bets.weights) * level >= 1)
+        return bool(_solo(_wealth(bets.sums_up_to(m)), bets.weights) * level >= 1)
 
     least, step = max(bets.low, -sys.float_info.max), bets.stride / 2
     for attempt in range(40):
@@ -141,20 +139,24 @@ def alone(bets: Wealth, guess: float, level: float) -> float:
 
 
 def mixture(a_sums: Floats, b_sums: Floats, weights: Floats) -> Floats:
-    """The two arms' joint wealth, with the stakes on the last axis."""
+    """The two arms' joint wealth, with the bets on the last axis."""
     a, b = _wealth(a_sums), _wealth(b_sums)
-    joint: Floats = ((a @ _paired(weights.tobytes())) * b).sum(axis=-1) + SOLO * ((a + b) @ weights)
+    both = ((a @ weights[: a.shape[-1], : b.shape[-1]]) * b).sum(axis=-1)
+    joint: Floats = (1 - 2 * SOLO) * both + _solo(a, weights) + _solo(b, weights)
     return joint
 
 
-@lru_cache(maxsize=64)
-def _paired(packed: bytes) -> Floats:
+def stake_pairs(weights: Floats) -> Floats:
     """The weight of each two stakes. Equal ones are best for arms of equal count and scale."""
-    weights = np.frombuffer(packed)
     rungs = np.arange(len(weights))
     near = np.sqrt(np.outer(weights, weights)) * 0.5 ** np.abs(rungs - rungs[:, None])
-    paired: Floats = (1 - 2 * SOLO) * (0.8 * np.diag(weights) + 0.2 * near / near.sum())
-    return paired
+    pairs: Floats = 0.8 * np.diag(weights) + 0.2 * near / near.sum()
+    return pairs
+
+
+def _solo(wealth: Floats, weights: Floats) -> Floats:
+    solo: Floats = SOLO * (wealth @ weights[: wealth.shape[-1]].sum(axis=1))
+    return solo
 
 
 @np.errstate(over="ignore", invalid="ignore")
@@ -167,7 +169,8 @@ def _cells(bets: Wealth, knots: Floats) -> tuple[Floats, Floats]:
 
 def _unrefuted(a: Floats, b: Floats, weights: Floats, level: float) -> NDArray[np.bool_]:
     """For each of a's cells and each of b's, whether the mixture may be short of its level."""
-    joint = a @ _paired(weights.tobytes()) @ b.T + SOLO * ((a @ weights)[:, None] + b @ weights)
+    joint = (1 - 2 * SOLO) * (a @ weights[: a.shape[1], : b.shape[1]] @ b.T)
+    joint += _solo(a, weights)[:, None] + _solo(b, weights)
     passed: NDArray[np.bool_] = joint * level >= 1
     return ~passed
 

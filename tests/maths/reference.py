@@ -59,7 +59,7 @@ def capped_payoffs(bets, z, rate):
 
 def capped_sums(bets, z, rate):
     sums = np.log(capped_payoffs(bets, z, rate)).sum(axis=-1)
-    return logsumexp(sums + bets.log_shares, axis=(1, 2))
+    return logsumexp(sums + bets.log_shares, axis=1).ravel()
 
 
 def doubt(z, p, rate):

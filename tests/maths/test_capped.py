@@ -34,6 +34,7 @@ def test_a_bet_is_fair_at_the_bound_whatever_is_forged(p, rate, q, sign, forged)
 @given(orders, rates)
 def test_the_weights_sum_to_one(p, rate):
     bets = capped_bets(p, rate)
+    assert np.allclose(bets.weights, bets.weights.T)
     assert (bets.weights.sum(), np.exp(bets.log_shares).sum()) == pytest.approx((1, 1))
 
 
@@ -42,9 +43,8 @@ def test_the_sums_of_an_exact_sample_are_the_definition(seed, p, rate):
     rng, bets = np.random.default_rng(seed), capped_bets(p, rate)
     x, m = awkward(rng).round(1), rng.normal() * 3
     sums = CappedEvidence(Buckets.exact(x), bets, 1.5, rate).sums(m)
-    used = np.isfinite(sums)
-    assert used[:8].all()
-    assert sums[used] == pytest.approx(reference.capped_sums(bets, (x - m) / 1.5, rate)[used])
+    assert len(sums) >= 8 * bets.caps.shape[-1]
+    assert sums == pytest.approx(reference.capped_sums(bets, (x - m) / 1.5, rate)[: len(sums)])
 
 
 @pytest.mark.parametrize("p", ORDERS)
@@ -57,9 +57,22 @@ def test_no_bound_overstates_the_exact_sample_at_any_mean_that_it_covers(p, rate
         below = [reference.capped_sums(bets, x - m + d, rate) for d in (0, 0.3, 1, 3, 10, 1e9)]
         for sample in (Buckets.exact(x), lumped(x, rng)):
             evidence = CappedEvidence(sample, bets, 1.0, rate)
-            assert (evidence.sums(m) <= across[0] + 1e-9).all()
-            assert (evidence.floors(m, m + width, steps) <= across + 1e-9).all()
-            assert (evidence.sums_up_to(m) <= np.min(below, axis=0) + 1e-9).all()
+            used = len(evidence.sums(m))
+            assert (evidence.sums(m) <= across[0, :used] + 1e-9).all()
+            assert (evidence.floors(m, m + width, steps) <= across[:, :used] + 1e-9).all()
+            assert (evidence.sums_up_to(m) <= np.min(below, axis=0)[:used] + 1e-9).all()
+
+
+@pytest.mark.parametrize("p", [1.2, 2.0])
+def test_the_summary_of_a_large_sample_gives_up_little_and_gains_nothing(p):
+    x, bets = np.random.default_rng(0).lognormal(size=3000), capped_bets(p, 0.01)
+    summary = bets.summary(Buckets.exact(x), 2.2)
+    exact, coarse = (
+        CappedEvidence(s, bets, 2.2, 0.01).sums(1.35) for s in (Buckets.exact(x), summary)
+    )
+    assert len(summary) < 200
+    assert (coarse <= exact + 1e-9).all()
+    assert coarse.max() > exact.max() - 0.1
 
 
 @pytest.mark.parametrize("p", [1.3, 2.0])

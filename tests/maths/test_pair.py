@@ -33,7 +33,7 @@ def dense(above, below, a_means, b_means):
 
 
 def test_the_mixture_starts_at_one():
-    assert pair.mixture(0 * WEIGHTS, 0 * WEIGHTS, WEIGHTS) == pytest.approx(1)
+    assert pair.mixture(0 * WEIGHTS, 0 * WEIGHTS, pair.stake_pairs(WEIGHTS)) == pytest.approx(1)
 
 
 @pytest.mark.parametrize("name", FAMILIES)
