@@ -41,9 +41,10 @@ MESSAGE = 100
 
 
 def make_rewards(count):
+    """The arms are equal, so that every fault strikes an experiment that is still running."""
     rng = np.random.default_rng(0)
     arms = rng.integers(len(ARMS), size=count)
-    return np.array(ARMS)[arms], np.ceil(rng.lognormal(4 + 0.1 * arms, 1))
+    return np.array(ARMS)[arms], np.ceil(rng.lognormal(4, 1, count))
 
 
 def expected_totals(arms, values):
@@ -150,8 +151,7 @@ async def run(kind, sender, folder, arms, values, faults):
     """Return the final snapshot, and how many faults struck with rewards on their way."""
     schedule = np.random.default_rng(1).permutation(list(Counter(faults).elements())).tolist()
     parts = np.array_split(np.arange(len(values)), len(schedule) + 1)
-    # Kept from deciding, so that every fault strikes a running experiment.
-    test = experiment(arms=ARMS, std=160.0, contamination=0.001, min_duration=86400)
+    test = experiment(arms=ARMS, std=160.0, contamination=0)
     async with AsyncExitStack() as stack:
         broker = stack.enter_context(start_broker(kind, folder, "max_packet_size 131072\n"))
         proxy = stack.enter_context(Proxy(broker.port))

@@ -94,7 +94,9 @@ class Core:
         if problem == self.problems.get(cause):
             return
         if problem is None:
-            log.info("this has ended: %s", self.problems.pop(cause))
+            ended = self.problems.pop(cause)
+            if cause != "connection":  # The new subscription is logged.
+                log.info("this has ended: %s", ended)
         else:
             self.problems[cause] = problem
             level = logging.WARNING if cause == "connection" else logging.ERROR

@@ -1,4 +1,5 @@
 import resource
+from itertools import product
 
 import pytest
 from click.testing import CliRunner
@@ -10,9 +11,10 @@ from streamcatoni.runner.storage.saved import read_state
 from tests.brokers import KINDS
 from tests.runner.harness import Service, configure, totals, until
 
+SENDERS = ("client", "plain")
 
-@pytest.mark.parametrize("sender", ["client", "plain"])
-@pytest.mark.parametrize("kind", KINDS)
+
+@pytest.mark.parametrize(("kind", "sender"), [*product(KINDS, SENDERS), (KINDS[0], "threads")])
 async def test_no_reward_is_lost_or_doubled_through_faults(kind, sender, tmp_path):
     arms, values = faults.make_rewards(50_000)
     schedule = faults.survivable(dict.fromkeys(faults.FAULTS, 1), kind, sender)
