@@ -78,6 +78,14 @@ class Core:
             finally:
                 self._worker.shutdown(wait=False)
 
+    @property
+    def expects_session(self) -> bool:
+        """Whether the broker should have been queuing for this state file."""
+        store = self.intake.store
+        if store.subscribed is None:  # A file of format 1 does not say.
+            return bool(store.filters) and not self.config.broker.embedded
+        return store.subscribed
+
     async def work(self, function: Callable[..., T], *arguments: Any) -> T:
         return await asyncio.get_running_loop().run_in_executor(self._worker, function, *arguments)
 

@@ -17,6 +17,7 @@ from streamcatoni.runner.transport.backoff import backoff
 from streamcatoni.runner.transport.connection import BrokerRefused
 from streamcatoni.runner.transport.dialer import Dialer
 from streamcatoni.runner.transport.link import Link
+from streamcatoni.runner.transport.witness import Witness
 from streamcatoni.runner.wire.snapshot import Point, Snapshot
 
 _START_LIMIT = 15.0
@@ -210,11 +211,13 @@ class Runner:
     async def _connect(self) -> None:
         core = self._core
         client_id = core.intake.store.client_id
+        witness = Witness(core.config, core.intake.store.filters if core.expects_session else ())
+        await witness.send(self._dialer, client_id)
         async with self._dialer.connect(client_id, keep_session=not self._temporary) as link:
             if not self._temporary:
                 self._note_expiry(link.session_expiry)
-            self._session = session = Session(core, self._dialer, link, temporary=self._temporary)
-            core.wake = link.wake
+            session = Session(core, self._dialer, link, witness, temporary=self._temporary)
+            self._session, core.wake = session, link.wake
             core.notify()
             try:
                 await session.run()

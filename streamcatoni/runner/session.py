@@ -16,6 +16,7 @@ from streamcatoni.runner.transport.connection import BrokerRefused
 from streamcatoni.runner.transport.dialer import Dialer
 from streamcatoni.runner.transport.link import Link
 from streamcatoni.runner.transport.probes import PERIOD, Probes
+from streamcatoni.runner.transport.witness import Witness
 from streamcatoni.runner.wire.topics import Topics, disjoint
 
 DRAIN_LIMIT = 5.0
@@ -30,8 +31,10 @@ class Session:
     That task cannot be awaited first, because the broker's answers may be behind a long backlog.
     """
 
-    def __init__(self, core: Core, dialer: Dialer, link: Link, *, temporary: bool) -> None:
-        self._core, self._dialer, self._link = core, dialer, link
+    def __init__(
+        self, core: Core, dialer: Dialer, link: Link, witness: Witness, *, temporary: bool
+    ) -> None:
+        self._core, self._dialer, self._link, self._witness = core, dialer, link, witness
         self._temporary = temporary
         self._store = core.intake.store
         self._config: Config | None = None
@@ -39,17 +42,14 @@ class Session:
         self._probes = Probes(link)
         self.announcer = Announcer(link)
         self._due: float | None = None
-        self._subscribed = self._expects_session = False
+        self._subscribed = False
         link.expect(self._store.filters)
 
     async def run(self) -> None:
         """Serve until the runner is stopped, or raise `ConnectionError`."""
-        subscribed = self._store.subscribed
-        if subscribed is None:  # A state file from before this was stored.
-            subscribed = bool(self._store.filters) and not self._core.config.broker.embedded
-        self._expects_session = subscribed
-        if subscribed and not self._link.session_present:
-            await self._lose_session()
+        # Committed before subscribing, after which nothing would show it.
+        if self._core.expects_session and not self._link.session_present:
+            await self._lose("the broker has lost the runner's session, with all its queue")
         try:
             while not self._is_time_to_leave():
                 if self._config is not self._core.config:
@@ -73,9 +73,14 @@ class Session:
         self._access.note(messages, time.monotonic() - began)
         drained = probes.returned(messages)
         met = since is not None and probes.proved(since)
+        if overtaken := self._witness.is_overtaken(messages, drained):
+            drained, met = {}, False
         published = self.announcer.published()
         step = step_now(messages=messages, drained=drained, published=published, refresh=met)
         outcome = await self._commit(step)
+        if overtaken:
+            # After the backlog, which is from before the loss and so cannot make up for it.
+            await self._lose("the broker dropped messages while the runner was away")
         if since is not None and met and not outcome.closing:
             core.drain_met = since
             core.notify()
@@ -159,12 +164,6 @@ class Session:
         core, link, access = self._core, self._link, self._access
         router = core.intake.router
         stale = [old for old in self._store.filters if old not in router.filters]
-        # A connection that broke just after it had replaced a lost session leaves the next one
-        # a session that is present, but empty.
-        doubted = self._expects_session and router.filters == self._store.filters
-        self._expects_session = False
-        if doubted:
-            access.witness()
         # Stored first, so that a crash cannot leave the broker a filter that the state lacks.
         await self._save([*router.filters, *stale], self._store.subscribed)
         await self._subscribe(router.filters)
@@ -184,8 +183,6 @@ class Session:
             self._object("access", problem)
             link.wake()
         core.complain("access", None)
-        if doubted and not access.witnessed:
-            await self._lose_session()
 
         # A broker may drop a filter's backlog with the filter, so that is read first.
         if stale:
@@ -214,9 +211,9 @@ class Session:
             with suppress(OSError):  # The next commit reports a full disk.
                 await self._core.work(self._store.save_session, filters, subscribed)
 
-    async def _lose_session(self) -> None:
-        log.error("the broker has lost what it was to keep while the runner was away")
-        self._expects_session = False
+    async def _lose(self, what: str) -> None:
+        log.error("%s", what)
+        self._witness.dismiss()
         await self._commit(step_now(lost_session=True, refresh=True))
 
     def _is_time_to_leave(self) -> bool:

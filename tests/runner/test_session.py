@@ -9,7 +9,7 @@ from streamcatoni.runner import Client, Runner
 from streamcatoni.runner.embedded import free_port
 from streamcatoni.runner.storage.database import Store
 from streamcatoni.runner.transport.dialer import Dialer
-from tests.brokers import KINDS, Rabbit
+from tests.brokers import KINDS, Mosquitto, Rabbit
 from tests.runner.harness import Service, configure, publish, topic, totals, until
 
 
@@ -62,6 +62,21 @@ async def test_a_loss_shows_even_if_the_connection_that_was_told_of_it_broke(mos
     async with Dialer(config.broker).connect(store.client_id, keep_session=True) as link:
         assert not link.session_present
     assert lost(await run_briefly(config))
+
+
+@pytest.mark.parametrize(
+    ("sent", "key", "overflows"), [(900, "id", False), (1100, "id", True), (1100, "seq", True)]
+)
+async def test_a_default_mosquitto_that_overflows_is_noticed(sent, key, overflows, tmp_path):
+    with Mosquitto(tmp_path, "allow_anonymous true\n") as broker:
+        config = configure(tmp_path, url=broker.url)
+        await run_briefly(config)
+        shared = {"reward": 0, "producer": "p"} if key == "seq" else {"reward": 0}
+        singles = [{key: i, "arm": "ab"[i % 2], **shared} for i in range(sent)]
+        await publish(broker.url, topic("rewards"), singles)
+        runner = await run_briefly(config)
+    verdict = runner.snapshots["test"].verdict
+    assert (verdict.samples < sent) == lost(runner) == (not verdict.certified) == overflows
 
 
 async def test_numbered_producers_fill_a_lost_session(mosquitto, tmp_path):

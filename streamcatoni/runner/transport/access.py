@@ -7,7 +7,6 @@ nothing on it. So the runner sends something harmless to its own topics, and lis
 import asyncio
 import secrets
 from collections.abc import AsyncIterator, Collection, Iterable
-from contextlib import suppress
 
 from streamcatoni.checks import listing
 from streamcatoni.runner.config import Config
@@ -31,15 +30,13 @@ class Access:
     ----------
     busy
         Whether so much has arrived in this round that there may be a backlog.
-    witnessed
-        Whether a message from `witness` has come back.
 
     """
 
     def __init__(self, link: Link, config: Config) -> None:
         self._link = link
         self._experiments = [Topics(config.broker.prefix, e.name) for e in config.experiments]
-        self._token, self._witness = secrets.token_hex(8).encode(), secrets.token_hex(8).encode()
+        self._token = secrets.token_hex(8).encode()
         self._probes = {own.of("probe") for own in self._experiments}
         self._unheard = {own.of(kind) for own in self._experiments for kind in _KINDS}
         self._unheard |= self._probes
@@ -47,16 +44,11 @@ class Access:
         self._noted = asyncio.Event()
         self._waited = 0.0
         self._messages = self._bytes = 0
-        self.busy = self.witnessed = False
+        self.busy = False
 
     @property
     def proved(self) -> bool:
         return self._wanted.isdisjoint(self._unheard)
-
-    def witness(self) -> None:
-        """Before subscribing, send probes that only an earlier subscription can bring back."""
-        for own in self._experiments[:10]:
-            self._link.publish(own.of("probe"), self._witness)
 
     def note(self, messages: Collection[Message], waited: float) -> None:
         """Take a batch, and the seconds that the runner waited for it."""
@@ -66,7 +58,6 @@ class Access:
             # A probe from an earlier connection proves nothing about this one.
             if topic not in self._probes or payload == self._token:
                 self._unheard.discard(topic)
-            self.witnessed |= payload == self._witness
             self._bytes += len(payload)
         self._messages += len(messages)
         self._waited += waited
@@ -81,7 +72,9 @@ class Access:
         failed, again = 0, True
         while not self.proved:
             if again and dialer is not None:
-                await self._send_empty(dialer, client_id)
+                # An empty array of items is expected back wherever the runner may write one.
+                topics = self._unheard - self._probes
+                self._wanted |= await dialer.send_aside(client_id, topics, b"[]")
             for topic in self._probes & self._unheard:
                 self._link.publish(topic, self._token)
             self._waited, self._messages, self._bytes, self.busy = 0.0, 0, 0, False
@@ -92,18 +85,6 @@ class Access:
             failed += (again := bool(silent))
             if silent and failed >= _ROUNDS:
                 yield self._explain(silent)
-
-    async def _send_empty(self, dialer: Dialer, client_id: str) -> None:
-        """Send an empty array of items where the runner may write, and expect those back."""
-        topics = self._unheard - self._probes
-        # On a connection of its own, because some brokers hang up on a message that they forbid.
-        with suppress(ConnectionError):
-            async with dialer.connect(f"try{client_id[3:]}", keep_session=False) as side:
-                side.denied |= dict.fromkeys(topics, "")
-                for topic in topics:
-                    side.publish(topic, b"[]")
-                await side.settle(timeout=10)
-                self._wanted |= topics - side.denied.keys()
 
     def _silent(self, own: Topics) -> Iterable[str]:
         """Return an experiment's topics that should have answered by now."""

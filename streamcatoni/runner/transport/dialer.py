@@ -3,8 +3,8 @@
 import asyncio
 import logging
 import socket
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Collection
+from contextlib import asynccontextmanager, suppress
 from typing import Any
 
 import aiomqtt
@@ -58,6 +58,20 @@ class Dialer:
             yield link
         finally:
             await link.close()
+
+    async def send_aside(self, client_id: str, topics: Collection[str], payload: bytes) -> set[str]:
+        """Publish beside the session of `client_id`, and return the topics that were confirmed.
+
+        It has a connection of its own, so a broker may hang up on a message that it forbids.
+        """
+        with suppress(ConnectionError):
+            async with self.connect(f"try{client_id[3:]}", keep_session=False) as link:
+                link.denied |= dict.fromkeys(topics, "not confirmed")
+                for topic in topics:
+                    link.publish(topic, payload)
+                await link.settle(_TIMEOUT)
+                return {*topics} - link.denied.keys()
+        return set()
 
 
 def _session(protocol: str, keep: bool) -> dict[str, Any]:

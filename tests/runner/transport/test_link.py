@@ -17,6 +17,7 @@ from streamcatoni.runner.transport import link as link_module
 from streamcatoni.runner.transport.dialer import Dialer
 from streamcatoni.runner.transport.dots import Dots
 from streamcatoni.runner.wire.items import Message
+from tests.brokers import Rabbit
 from tests.runner.harness import (
     configure,
     connect,
@@ -52,8 +53,9 @@ async def test_properties_that_paho_cannot_read_do_not_block_the_queue(broker, t
     properties.UserProperty = [("note", "\ufeff" + "x" * 300)]
     sender = aiomqtt.Client("127.0.0.1", broker.port, protocol=aiomqtt.ProtocolVersion.V5)
     async with Runner(configure(tmp_path, url=broker.url)) as runner, sender:
-        for qos in (0, 2, 1):
-            item = json.dumps({"id": qos, "arm": "a", "reward": 1})
+        # RabbitMQ hangs up on QoS 2.
+        for id, qos in enumerate((0, 1 if isinstance(broker, Rabbit) else 2, 1)):
+            item = json.dumps({"id": id, "arm": "a", "reward": 1})
             await sender.publish(topic("rewards"), item, qos, properties=properties)
     assert runner.snapshots["test"].counts.accepted == 3
 
