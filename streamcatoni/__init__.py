@@ -30,9 +30,11 @@ if TYPE_CHECKING:
     from streamcatoni.experiment.findings import Finding as Finding
     from streamcatoni.experiment.forecast import Forecast as Forecast
     from streamcatoni.experiment.forecast import Plan as Plan
+    from streamcatoni.experiment.metric import Metric as Metric
     from streamcatoni.experiment.planning import plan as plan
     from streamcatoni.experiment.verdict import ArmSummary as ArmSummary
     from streamcatoni.experiment.verdict import Difference as Difference
+    from streamcatoni.experiment.verdict import MetricSummary as MetricSummary
     from streamcatoni.experiment.verdict import Verdict as Verdict
     from streamcatoni.files.analysis import analyze as analyze
     from streamcatoni.files.analysis import estimate as estimate

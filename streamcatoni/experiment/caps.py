@@ -1,7 +1,7 @@
 """The automatic cap, and what lies beyond a cap."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,8 +13,10 @@ from streamcatoni.maths.buckets import Buckets
 _FARTHEST = 1e150
 # With a stated scale, the range stays within this many of it from the median.
 WIDEST = 30.0
-# A value this many ranges outside stated bounds is no tail of what they cap.
-_FAR_OUTSIDE = 100
+# A value this many ranges outside stated bounds is no tail of what they cap. Fewer are enough if
+# most values outside are that far, since a tail thins out.
+_FAR_OUTSIDE, _FAR_IF_MOST = 100, 5
+_MARGINS = 20
 
 
 def automatic_range(samples: Iterable[Buckets], contamination: float) -> Pair:
@@ -25,6 +27,28 @@ def automatic_range(samples: Iterable[Buckets], contamination: float) -> Pair:
         return math.floor(1.5 * forged + 2 * math.sqrt(forged)) + min(3, n // 25)
 
     return _widest(_inner(sample, beyond(sample.n)) for sample in samples if sample.n)
+
+
+def range_to_bet_on(samples: Sequence[Buckets], contamination: float, margin: float) -> Pair:
+    """The automatic range, unless that leaves nothing to compare.
+
+    Conversions keep their own range. Values that are all but constant get one of a few margins, or
+    equal arms could never be shown to be within one.
+    """
+    low, high = automatic_range(samples, contamination)
+    if low < high:
+        return low, high
+    if is_rate(samples) and wider_range(samples, 0.0) == (0, 1):
+        return 0.0, 1.0
+    width = margin * min(_MARGINS, 0.25 / contamination if contamination else _MARGINS)
+    low -= width / 2 if wider_range(samples, 0.0)[0] < low else 0.0
+    return low, low + width
+
+
+def is_rate(samples: Sequence[Buckets]) -> bool:
+    """Whether there are values, and every one is 0 or 1."""
+    values = np.concatenate([end for sample in samples for end in (sample.mins, sample.maxs)])
+    return bool(len(values) and ((values == 0) | (values == 1)).all())
 
 
 def wider_range(samples: Iterable[Buckets], contamination: float) -> Pair:
@@ -72,7 +96,9 @@ class FarOutside(NamedTuple):
 
     @classmethod
     def of(cls, sample: Buckets, low: float, high: float) -> "FarOutside":
-        reach, clipped = _FAR_OUTSIDE * (high - low), outside(sample, low, high)
+        reach, clipped = _FAR_IF_MOST * (high - low), outside(sample, low, high)
+        if 2 * outside(clipped, low - reach, high + reach).n <= clipped.n:
+            reach = _FAR_OUTSIDE * (high - low)
         below = clipped[clipped.means < low - reach].n
         above = clipped[clipped.means > high + reach].n
         return cls(below, above, clipped.n - below - above)

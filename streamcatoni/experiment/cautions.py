@@ -92,7 +92,7 @@ class Cautions:
         if self._metric.minimize:
             a, b, cap = a.negated(), b.negated(), (-cap[1], -cap[0])
         for end in (better, a, b, cap[1]), (worse, b.negated(), a.negated(), -cap[0]):
-            if objection := self._flood(*end):
+            if objection := self._flood(*end, margin):
                 return objection
         lead, error = caps.plain_lead(a, b, *caps.wider_range([a, b], 0.0))
         if lead + margin < _UNCAPPED * error:
@@ -116,13 +116,20 @@ class Cautions:
             )
         return None
 
-    def _flood(self, arm: Arm, own: Buckets, other: Buckets, cap: float) -> Objection | None:
-        """Whether `arm` has so many values of another order that the cap has let them in."""
+    def _flood(
+        self, arm: Arm, own: Buckets, other: Buckets, cap: float, margin: float
+    ) -> Objection | None:
+        """Whether the lead rests on values of another order in `arm`, which the cap has let in."""
         low, high = caps.automatic_range([other], self._rate)
         line = high + _ANOTHER_ORDER * (high - low)
-        if low == high or cap <= line:
+        rest = own[own.means <= line]
+        far = own.n - rest.n
+        # Most of an arm cannot be forged.
+        if low == high or cap <= line or not 0 < far < rest.n:
             return None
-        far = own[own.means > line].n
+        lead, error = caps.plain_lead(rest, other, *caps.automatic_range([rest, other], self._rate))
+        if lead + margin >= _ABOVE_THE_CAP * error:
+            return None
         text = (
             f"the lead rests on {far:,} of {arm!r}'s {own.n:,} values, which are of another order "
             f"than the rest and more than contamination={self._rate:g} allows. If they are forged, "

@@ -36,12 +36,17 @@ def applied(state: State, keywords: Mapping[str, Any]) -> State | None:
     counts = dict(zip(new.arms, observations.counts, strict=True))
     if "weights" in changed:
         observations.end_block()
-        outcome.counted_from = _counted_from(outcome, counts, old, new)
+        # New weights count from now, unless the rewards so far fit neither them nor the old ones.
+        if not (_unfit(outcome, counts, old) and _unfit(outcome, counts, new)):
+            outcome.counted_from = counts
     harmless = _HARMLESS - {"control"} if new.guardrails else _HARMLESS
-    if reopening := [name for name in changed if name not in harmless]:
+    mismatch = outcome.final and any(f.code == "share_mismatch" for f in outcome.final.findings)
+    if reopening := [n for n in changed if n not in harmless or (mismatch and n == "weights")]:
         since = (*outcome.changed, *reopening) if any(counts.values()) else ()
+        start = outcome.counted_from
         # An arm that comes back has missed traffic, through no fault of the split.
-        start = counts if outcome.eliminated or outcome.final else outcome.counted_from
+        if (outcome.eliminated or outcome.final) and not _unfit(outcome, counts, new):
+            start = counts
         outcome, method = Outcome(outcome.phase, reported=outcome.reported), {}
         outcome.changed, outcome.counted_from = tuple(dict.fromkeys(since)), start
     elif outcome.final and outcome.final.ending == "max_samples" and "max_samples" in changed:
@@ -57,11 +62,11 @@ def _fixed(settings: Settings) -> dict[str, Any]:
     return {name: getattr(settings, name) for name in _FIXED} | {"metrics": metrics}
 
 
-def _counted_from(
-    outcome: Outcome, counts: dict[Any, int], old: Settings, new: Settings
-) -> dict[Any, int]:
-    """New weights count from now, unless the rewards so far fit neither them nor the old ones."""
+def _unfit(outcome: Outcome, counts: dict[Any, int], settings: Settings) -> bool:
+    """Whether the arms that were served throughout refute the weights."""
+    final = outcome.final
+    if final and not any(finding.code == "share_mismatch" for finding in final.findings):
+        return False
     active = [arm for arm in counts if arm not in outcome.eliminated]
     so_far = {arm: counts[arm] - outcome.counted_from.get(arm, 0) for arm in active}
-    unfit = (any(f.voids for f in share_findings(so_far, s.weights)) for s in (old, new))
-    return outcome.counted_from if all(unfit) else counts
+    return any(finding.voids for finding in share_findings(so_far, settings.weights))

@@ -29,6 +29,7 @@ def _voids(problem: str, remedy: str) -> Consequence:
 _NOTES = [
     # The method. `uncoded` is a warning from a verdict of format 1.
     *("matched_took_over", "assumes_steady", "not_side_by_side", "approximate_ratio"),
+    "covariate_suspect",
     *("settings_changed", "tested_again", "queue_overflow", "uncoded"),
     # The rewards and the split
     *("clipped", "plain_means_disagree", "missing_values", "tolerance_too_small"),
@@ -53,6 +54,9 @@ CONSEQUENCES = {
     "drift": _voids(
         "the rewards drift, and the test in use needs steady arms",
         "mix the arms' rewards in order of time, and leave adversary and rule at their defaults",
+    ),
+    "covariate_differs": _voids(
+        "the arms differ in a covariate", "mend how it is recorded, or test without it"
     ),
     "overtaken": _voids("later rewards go against it", "test again"),
     "share_mismatch": _voids(

@@ -88,10 +88,17 @@ class Observations:
     def reconfigure(self, settings: Settings) -> None:
         self.catch_up()
         self.settings = settings
+        rates = [series.contamination for series in self.series.values()]
         for arm, seen in self.rewards.items():
             seen.assumptions = settings.assumptions[arm]
         for series, metric in zip(self.series.values(), settings.measured.values(), strict=False):
             series.set_metric(metric)
+        if rates != [series.contamination for series in self.series.values()] and self._rows:
+            self.follow(settings.arms)
+            self.end_block()
+            self._move_caps()
+            for series in self.series.values():
+                series.drop_outdated_bets()
 
     def add(self, arms: Indexes, table: Floats) -> None:
         """Take rows in order of time, with each arm as its position."""
@@ -258,9 +265,9 @@ class Observations:
 
     def _move_caps(self) -> None:
         self._next_cap = max(math.ceil(_CAP_GROWTH * self._rows), self._rows + BLOCK)
-        stated = self.settings.stated_scale
+        stated = self.settings.stated_scale, self.settings.margin
         for name, series in self.series.items() if self.active else ():
-            series.move_cap(self.active, stated if name == REWARD else None)
+            series.move_cap(self.active, *stated if name == REWARD else ())
 
 
 def _rows_by_arm(arms: Indexes, count: int) -> Iterator[tuple[int, Indexes]]:

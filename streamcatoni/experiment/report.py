@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from streamcatoni.checks import listing
 from streamcatoni.estimators.assumptions import ESTIMATED_SCALE, Assumptions
-from streamcatoni.experiment import accounting, monitors, summaries
+from streamcatoni.experiment import accounting, caps, monitors, summaries
 from streamcatoni.experiment.accounting import TestName
 from streamcatoni.experiment.certificate import Prospects, certify, holding
 from streamcatoni.experiment.findings import Finding
@@ -182,7 +182,7 @@ class Reporter:
             remaining=None if ended or not certified else outlook.remaining,
             contamination=settings.contamination,
             delta=settings.delta,
-            rate=not settings.per and summaries.is_rate([*seen.values()]),
+            rate=not settings.per and caps.is_rate([*seen.values()]),
         )
 
     def _contenders(self) -> list[Arm]:
@@ -231,6 +231,7 @@ class Reporter:
         for name, series in self._observations.series.items():
             rail, figures = self._guardrails.get(name), self._matched[name]
             variants = [arm for arm in contenders if arm != control]
+            decides = name == REWARD or rail
             if missing := int(series.missing.sum()):
                 text = f"{missing:,} rows have no {name!r}, and are left out of that metric."
                 if rail and (unequal := [a for a in variants if rail.unequally_missing(a)]):
@@ -243,8 +244,13 @@ class Reporter:
                     f"The arms differ in {series.metric.per!r}, so the test of {name!r} per "
                     f"{series.metric.per!r} is only approximate."
                 )
-                decides = name == REWARD or rail
                 yield Finding("denominators_differ" if decides else "approximate_ratio", text)
+            if base is not None and any(figures.covariates_differ(a, base) for a in others):
+                text = (
+                    f"The arms differ in {series.metric.covariate!r} by more than random assignment "
+                    "explains, so it was not fixed beforehand, or is recorded differently by arm."
+                )
+                yield Finding("covariate_differs" if decides else "covariate_suspect", text)
             leads = [rail.clearing.lead(arm, rail.control) for arm in variants] if rail else []
             fakeable = max((lead.fakeable for lead in leads if lead), default=0.0)
             if rail and fakeable >= rail.tolerance:

@@ -52,10 +52,7 @@ class RowChecker:
     def row(self, values: Mapping[str, float | None] | None) -> list[float]:
         """One reward's further values, with NaN for a missing one."""
         given = self._named(values)
-        return [
-            math.nan if (x := given.get(name)) is None or x != x else number(name, x)
-            for name in self.names
-        ]
+        return [_number_or_nan(name, given.get(name)) for name in self.names]
 
     def table(self, rows: int, rewards: Any, columns: Mapping[str, Any] | None) -> Floats:
         """A line for the rewards, and one for each further column."""
@@ -88,10 +85,16 @@ class RowChecker:
         return values
 
 
+def _number_or_nan(name: str, value: Any) -> float:
+    # pandas' NA can be neither compared nor converted, and pandas is not imported here.
+    missing = value is None or type(value).__name__ == "NAType" or value != value
+    return math.nan if missing else number(name, value)
+
+
 def _column(name: str, values: Any) -> Floats:
     array = np.asarray(values if hasattr(values, "__array__") else list(values))
     if array.dtype.kind == "O":
-        return np.array([math.nan if x is None or x != x else number(name, x) for x in array])
+        return np.array([_number_or_nan(name, x) for x in array])
     if array.dtype.kind != "f" or array.ndim != 1:
         return finite_array(name, array)
     if np.isinf(array).any():

@@ -11,7 +11,7 @@ from streamcatoni.checks import Floats
 from streamcatoni.estimators.assumptions import Pair
 from streamcatoni.estimators.storage import floats_from_bytes, floats_to_bytes
 from streamcatoni.experiment.adjustment import Adjustment, StoredAdjustment, Term
-from streamcatoni.experiment.caps import WIDEST, automatic_range, capped_moments
+from streamcatoni.experiment.caps import WIDEST, capped_moments, range_to_bet_on
 from streamcatoni.experiment.metric import Metric
 from streamcatoni.experiment.rewards import StoredValues, Values
 from streamcatoni.maths import matched
@@ -84,7 +84,8 @@ class StoredSeries(msgspec.Struct):
     run: int
     counted: list[int]
     missing: list[int]
-    arrays: tuple[bytes, bytes, bytes, bytes]
+    earlier_caps: list[tuple[float, float, float]]
+    arrays: list[bytes]
     values: list[StoredValues] = []
     adjustment: StoredAdjustment | None = None
     denominator: "StoredSeries | None" = None
@@ -134,6 +135,12 @@ class Series:
         if self.denominator:
             self.denominator.set_metric(Metric(contamination=self.contamination))
 
+    def drop_outdated_bets(self) -> None:
+        """Start again if the range has just shrunk, as when a corrected contamination sets it."""
+        cap, used = self.cap, self.used
+        if cap and used and _JUMP * (cap.high - cap.low) < used[1] - used[0]:
+            self.start_again()
+
     def start_again(self) -> None:
         """Forget the bets, and go on with a smaller share of δ."""
         comparisons = len(self._first) + len(self.values)
@@ -142,6 +149,10 @@ class Series:
         self._bets, self._totals = Bets.none(comparisons), np.zeros((4, comparisons))
         # The sums since the cap last moved, and each arm's count, weight and clipped sum.
         self._sums, self._clipped = np.zeros((5, comparisons)), np.zeros((3, len(self.values)))
+        # For each pair, the sum and the sum of squares of the blocks' differences in adjustment.
+        self._imbalance = np.zeros((2, len(self._first)))
+        # Each earlier range, and its blocks' weight.
+        self._earlier_caps: list[tuple[float, float, float]] = []
         self._now: tuple[Bets, Totals] | None = None
 
     def complete(self, columns: Mapping[str, Floats]) -> Indexes | None:
@@ -197,14 +208,23 @@ class Series:
         means, rows = cap.centre + (cap.high - cap.low) * plain.mean, plain.n * (weights > 0)
         clipped = np.stack([rows, rows / cap.spread, rows * (means / cap.spread)])
         self._clipped = matched.add_in_order(self._clipped, clipped)
+        if self.metric.covariate:
+            width = cap.high - cap.low
+            taken = (width * plain.mean - (width + cap.reach) * compared.mean) / cap.spread
+            gaps = pairs[0] * (taken[self._first] - taken[self._second])
+            self._imbalance = matched.add_in_order(self._imbalance, np.stack([gaps, gaps * gaps]))
         self.used, self._now = (cap.low, cap.high), None
 
-    def move_cap(self, active: Sequence[int], scale: float | None = None) -> None:
-        """Fix the range and the stakes for the blocks to come. `scale` is a stated one."""
+    def move_cap(
+        self, active: Sequence[int], scale: float | None = None, margin: float = 0.0
+    ) -> None:
+        """Fix the range and the stakes for the blocks to come, given a stated scale and margin."""
+        self._earlier_caps = self._caps()
         self._bets, totals = self.now()
         self._totals, self._sums = np.array(totals), np.zeros_like(self._sums)
         samples = [self._as_compared(self.values[a].earlier(int(self.counted[a]))) for a in active]
-        low, high = self.metric.range or automatic_range(samples, self.contamination)
+        margin = self.metric.tolerance or margin
+        low, high = self.metric.range or range_to_bet_on(samples, self.contamination, margin)
         if scale and (medians := [sample.median for sample in samples if sample.n]):
             low = max(low, min(medians) - WIDEST * scale)
             high = min(high, max(medians) + WIDEST * scale)
@@ -254,6 +274,31 @@ class Series:
         """The plain mean of an arm's values in this run, each as it was clipped."""
         return float(self._clipped[2, arm] / (self._clipped[1, arm] or 1))
 
+    def recapping(self, arm: int) -> float:
+        """An estimate of what an arm's level would gain, had every block had the latest range."""
+        sample, caps = self.compared(arm), self._caps()
+        if self.metric.range or not sample.n or not caps:
+            return 0.0
+        lows, highs, weights = np.array(caps).T[..., None]
+        gains = sample.means.clip(lows[-1], highs[-1]) - sample.means.clip(lows, highs)
+        return float((weights / weights.sum() * gains).sum(axis=0) @ sample.counts) / sample.n
+
+    def imbalance(self, arm: int, other: int) -> tuple[float, float]:
+        """How much more the covariate took off `arm` than off `other`, and its standard error."""
+        index, sign = self.comparison(arm, other)
+        (total, squares), sets = self._imbalance[:, index], self.now()[1].sets[index] or 1.0
+        return sign * float(total / sets), math.sqrt(squares) / float(sets)
+
+    def _caps(self) -> list[tuple[float, float, float]]:
+        sets = float(self._sums[0, len(self._first) :].sum())
+        if not sets or not self.cap:
+            return self._earlier_caps
+        return [*self._earlier_caps, (self.cap.low, self.cap.high, sets / self.cap.spread)]
+
+    @property
+    def _arrays(self) -> tuple[Floats, ...]:
+        return self._bets.parts, self._totals, self._sums, self._clipped, self._imbalance
+
     def now(self) -> tuple[Bets, Totals]:
         """The bets and the totals, with the blocks since the cap last moved."""
         if self._now is None:
@@ -276,7 +321,6 @@ class Series:
         return self._now
 
     def stored(self, with_values: bool = True) -> StoredSeries:
-        arrays = self._bets.parts, self._totals, self._sums, self._clipped
         return StoredSeries(
             self.cap,
             self.used,
@@ -284,7 +328,8 @@ class Series:
             self.run,
             self.counted.tolist(),
             self.missing.tolist(),
-            tuple(map(floats_to_bytes, arrays)),  # type: ignore[arg-type]
+            self._earlier_caps,
+            [floats_to_bytes(array) for array in self._arrays],
             [seen.stored() for seen in self.values] if with_values else [],
             self.adjustment.stored() if self.adjustment else None,
             self.denominator.stored() if self.denominator else None,
@@ -294,8 +339,8 @@ class Series:
         self.cap, self.used, self._width = stored.cap, stored.used, stored.width
         self.run, self._now = stored.run, None
         self.counted, self.missing = np.array(stored.counted), np.array(stored.missing)
-        own = self._bets.parts, self._totals, self._sums, self._clipped
-        for array, data in zip(own, stored.arrays, strict=True):
+        self._earlier_caps = stored.earlier_caps
+        for array, data in zip(self._arrays, stored.arrays, strict=True):
             array[...] = floats_from_bytes(data).reshape(array.shape)
         for seen, values in zip(self.values, stored.values, strict=False):
             seen.restore(values)

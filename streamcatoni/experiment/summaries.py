@@ -14,10 +14,13 @@ from streamcatoni.experiment.methods.guardrails import Guardrail
 from streamcatoni.experiment.methods.matched import MatchedTest
 from streamcatoni.experiment.observations import Observations
 from streamcatoni.experiment.results import Difference, MetricSummary, Safety
+from streamcatoni.experiment.series import Series
 from streamcatoni.experiment.settings import Arm
 from streamcatoni.maths.buckets import Buckets
 
 _UNBOUNDED = -math.inf, math.inf
+# Standard errors between two arms' covariates that random assignment does not explain.
+_UNEQUAL = 4.5
 _QUANTILES = {"median": 0.5, "p95": 0.95, "p99": 0.99}
 
 
@@ -96,6 +99,7 @@ class MatchedFigures:
     ) -> None:
         settings, self._series = observations.settings, observations.series[name]
         self._position, self._rail = observations.position, rail
+        self._gains: dict[tuple[str, Arm], tuple[object, float]] = {}
         self._base = settings.arms[0] if settings.control is None else settings.control
         self._test = MatchedTest(observations, self._series, accounting.end_level(settings, delta))
         self._level, self._denominator = delta / (2 * len(settings.arms)), None
@@ -121,7 +125,7 @@ class MatchedFigures:
 
     def lead(self, arm: Arm, other: Arm) -> float:
         if arm != other and (lead := self._test.lead(arm, other)):
-            return lead.estimate
+            return lead.estimate + self._test.sign * self._recapped_gap(arm, other)
         return self._test.sign * (self._unadjusted(arm).estimate - self._unadjusted(other).estimate)
 
     def difference(self, arm: Arm, control: Arm) -> Difference:
@@ -129,6 +133,7 @@ class MatchedFigures:
         tests = (self._rail.clearing, self._rail.harming) if self._rail else (self._test,) * 2
         ends = tests[0].lowest(arm, control), -tests[1].lowest(control, arm)
         lower, upper = comparison.oriented(ends, 1 if self._test.sign > 0 else -1)
+        lower, upper = _stretched(lower, upper, self._recapped_gap(arm, control))
         estimate, base = self._test.sign * self.lead(arm, control), self.level(control)
         if not self._denominator and (limits := self._series.metric.range):
             lower, upper = max(lower, limits[0] - limits[1]), min(upper, limits[1] - limits[0])
@@ -141,6 +146,9 @@ class MatchedFigures:
             # Rewards that are never negative cannot fall by more than all of the control's.
             ratios = max(ratios[0], min(-1.0, relative or 0.0)), ratios[1]
         return Difference(estimate, lower, upper, relative, *ratios)
+
+    def covariates_differ(self, arm: Arm, other: Arm) -> bool:
+        return abs(self._test.imbalance(arm, other)) > _UNEQUAL
 
     def denominators_differ(self, arm: Arm, other: Arm) -> bool:
         test = self._denominator
@@ -165,7 +173,7 @@ class MatchedFigures:
             minimize=metric.minimize,
             tolerance=metric.tolerance,
             above=metric.above,
-            rate=not metric.per and is_rate(samples),
+            rate=not metric.per and caps.is_rate(samples),
             quantiles=quantiles,
         )
 
@@ -179,11 +187,25 @@ class MatchedFigures:
             ends = _extremes([top / bottom for top in own[1:] for bottom in under[1:]])
         return Level(own.estimate / under.estimate if under.estimate else 0.0, *ends)
 
+    def _recapping(self, series: Series, arm: Arm) -> float:
+        """Earlier blocks had other ranges, while the figures are for the one that is named."""
+        position = self._position[arm]
+        state = series.values[position].n, series.run, float(series.now()[1].sets.sum())
+        if self._gains.get(key := (series.name, arm), ((), 0.0))[0] != state:
+            self._gains[key] = state, series.recapping(position)
+        return self._gains[key][1]
+
+    def _recapped_gap(self, arm: Arm, other: Arm) -> float:
+        gains = [self._recapping(self._series, a) for a in (arm, other)]
+        return (gains[0] - gains[1]) / self._test.unit
+
     def _plain_level(self, test: MatchedTest, arm: Arm) -> Level:
         series, limits = test.series, test.series.metric.range or _UNBOUNDED
         if found := test.level_of(arm, self._level):
             estimate, (lower, upper) = found
-            return Level(estimate, max(lower, limits[0]), min(upper, limits[1]))
+            gain = self._recapping(series, arm)
+            lower, upper = _stretched(lower, upper, gain)
+            return Level(estimate + gain, max(lower, limits[0]), min(upper, limits[1]))
         sample = series.compared(self._position[arm])
         cap = series.metric.range or caps.automatic_range([sample], series.contamination)
         return Level(sample.clipped(*cap).mean, *limits)
@@ -207,14 +229,13 @@ def beyond(sample: Buckets, capped: Pair | None) -> float:
     return caps.outside(sample, *capped).n / sample.n if capped and sample.n else 0.0
 
 
-def is_rate(samples: list[Buckets]) -> bool:
-    """Whether there are values, and every one is 0 or 1."""
-    values = np.concatenate([end for sample in samples for end in (sample.mins, sample.maxs)])
-    return bool(len(values) and ((values == 0) | (values == 1)).all())
-
-
 def _if_clipped(bounds: Pair | None, samples: list[Buckets]) -> Pair | None:
     return bounds if bounds and any(beyond(sample, bounds) for sample in samples) else None
+
+
+def _stretched(lower: float, upper: float, shift: float) -> Pair:
+    """An interval that holds the proved one, and also that moved by an estimated shift."""
+    return lower + min(shift, 0.0), upper + max(shift, 0.0)
 
 
 def _extremes(values: list[float]) -> Pair:

@@ -204,3 +204,34 @@ def test_an_experiment_stored_without_blocks_goes_on_soundly():
         verdict = experiment.verdict
         assert (verdict.best, verdict.certified) == (best, True)
         assert "matched_took_over" in codes(verdict)
+
+
+def test_the_figures_are_for_the_cap_that_is_named():
+    ratios, held = [], 0
+    for seed in range(20):
+        rng, arms, _ = traffic(seed, 20_000)
+        rewards = (rng.random(len(arms)) < 0.02) * rng.lognormal(3, 1, len(arms))
+        verdict = finished(arms, rewards, contamination=0)
+        own = verdict.arms[0]
+        ratios.append(own.estimate / rewards[arms == 0].clip(*verdict.capped).mean())
+        truth = 0.02 * rng.lognormal(3, 1, 100_000).clip(*verdict.capped).mean()
+        held += own.lower < truth < own.upper
+    assert (np.median(ratios), held) == (pytest.approx(1, abs=0.03), 20)
+
+
+def test_an_arm_that_loses_with_or_without_its_flood_is_eliminated():
+    rng = np.random.default_rng(0)
+    arms = rng.integers(3, size=9000)
+    latency = rng.normal(np.array([5, 6, 7])[arms], 0.3)
+    latency[(arms == 2) & (rng.random(len(arms)) < 0.1)] = 30_000
+    assert played(arms, latency, contamination=0.001, minimize=True).verdict.best == 0
+
+
+def test_a_corrected_contamination_moves_the_cap_past_a_flood():
+    rng, arms, _ = traffic(0, 14_000)
+    rewards = np.where((arms == 0) & (rng.random(len(arms)) < 0.05), 1e9, rng.normal(10 + arms))
+    experiment = played(arms[:6000], rewards[:6000], contamination=0.01)
+    assert experiment.verdict.status == "inconclusive"
+    experiment.reconfigure(contamination=0.06)
+    experiment.observe_rows(arms[6000:], rewards[6000:])
+    assert (experiment.verdict.best, experiment.verdict.capped[1] < 20) == (1, True)

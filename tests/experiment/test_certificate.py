@@ -197,3 +197,23 @@ def test_each_interval_for_a_true_mean_has_its_share_of_delta():
     summary = experiment.verdict.arms[1]
     assert (summary.lower, summary.upper) == pytest.approx(alone.interval, abs=1e-6)
     assert experiment._method._pair._settings.delta == pytest.approx(0.045)
+
+
+def test_corrected_settings_do_not_forget_lost_visitors():
+    experiment = Experiment([0, 1], bounds=(0, 1), contamination=0)
+    experiment.observe_batch({0: np.arange(300_000) < 30_000, 1: np.arange(276_596) < 30_000})
+    experiment.conclude()
+    experiment.reconfigure(margin=1e-6)
+    assert (experiment.verdict.best, experiment.verdict.certified) == (None, False)
+    experiment.conclude()
+    experiment.reconfigure(weights="any")
+    assert (experiment.verdict.best, experiment.verdict.certified) == (1, True)
+
+
+def test_a_burst_outside_the_bounds_names_no_wrong_winner():
+    arms = np.arange(40_000) % 2
+    rewards = np.random.default_rng(0).normal(21 + 3 * arms)
+    rewards[10:70:2] = 6553.5
+    options = {"bounds": (0, 100), "contamination": 0.01}
+    assert played(arms[:200], rewards[:200], **options).verdict.status == "contradicted"
+    assert played(arms, rewards, **options).verdict.best == 1

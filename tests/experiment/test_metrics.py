@@ -4,6 +4,7 @@ import json
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 from river import linear_model, neighbors
 
@@ -198,3 +199,35 @@ def test_a_tolerance_can_be_corrected_but_a_metric_cannot_be_added():
     assert experiment.verdict.best == 1
     with pytest.raises(ValueError, match="metrics cannot change"):
         experiment.reconfigure(metrics=REFUND | {"more": {}})
+
+
+@pytest.mark.parametrize(("errors", "contamination"), [(0, 0), (0, 0.01), (0.01, 0.01)])
+def test_a_guardrail_on_rare_errors_needs_no_bounds(errors, contamination):
+    metrics = {"refund": Metric(minimize=True, tolerance=0.05)}
+    options = {"metrics": metrics, "contamination": contamination, "n": 8000}
+    assert shop([0, 1], [errors, errors], **options).verdict.best == 1
+    assert shop([0, 1], [errors, 0.1], **options).verdict.best == 0
+
+
+def test_guardrails_alone_decide_beside_a_constant_reward():
+    rng, arms, _ = traffic(0, 30_000)
+    columns = {"refund": rng.random(len(arms)) < 0.05}
+    options = {"contamination": 0, "control": 0, "metrics": REFUND, "margin": 1}
+    assert played(arms, np.zeros(len(arms)), columns, **options).verdict.best == 1
+
+
+def test_a_covariate_that_is_recorded_differently_by_arm_makes_no_winner():
+    for seed in range(10):
+        rng, arms, _ = traffic(seed, 10_000)
+        before = rng.normal(10, 3, len(arms))
+        rewards = rng.normal(before, 2)
+        before[(arms == 1) & (rng.random(len(arms)) < 0.2)] = 0
+        verdict = played(arms, rewards, {"z": before}, contamination=0, covariate="z").verdict
+        assert (verdict.best, codes(verdict)) == (None, ["covariate_differs"])
+
+
+def test_a_null_of_pandas_is_a_missing_value():
+    experiment = Experiment([0, 1], contamination=0, metrics={"m": {}})
+    experiment.observe(0, 1, {"m": pd.NA})
+    experiment.observe_rows([0, 0], [1, 2], {"m": pd.Series([True, None], dtype="boolean")})
+    assert experiment.verdict.metrics["m"][0].missing == 2

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Protocol
 
-from streamcatoni.experiment.cautions import Cautions
+from streamcatoni.experiment.cautions import Cautions, Objection
 from streamcatoni.experiment.methods.protocol import Arms, Decision, Standing
 from streamcatoni.experiment.observations import Observations
 from streamcatoni.experiment.settings import REWARD, Arm
@@ -30,6 +30,15 @@ class PairwiseTest(Protocol):
         """End a phase that leaves these arms undecided."""
 
 
+class Cautious(Protocol):
+    """The reasons not to act on a test that has passed, in the metric's units. See `Cautions`."""
+
+    @property
+    def least(self) -> int: ...
+    def handicap(self, better: Arm, worse: Arm, /) -> float: ...
+    def objection(self, better: Arm, worse: Arm, margin: float, /) -> Objection | None: ...
+
+
 def pair_cautions(observations: Observations) -> Cautions:
     """The cautions for a test of true means, to which an estimated scale is as good as a cap."""
     settings, rewards = observations.settings, observations.rewards
@@ -39,7 +48,7 @@ def pair_cautions(observations: Observations) -> Cautions:
 
 def eliminate(
     test: PairwiseTest,
-    cautions: Cautions,
+    cautions: Cautious,
     margin: float,
     counts: Mapping[Arm, int],
     standing: Standing,

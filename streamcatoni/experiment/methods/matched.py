@@ -19,6 +19,9 @@ from streamcatoni.maths.matched import Bets, log_weights
 _FEWEST_FORGERIES = 30
 # About what the mixture costs beyond the best stake, in nats.
 _MIXING = 1.3
+# A covariate that favours an arm by this many standard errors may not have been fixed beforehand.
+# The lead must then stand without it, by the second figure.
+_SUSPECT, _PLAIN_LEAD = 1.5, 2.0
 
 
 class Lead(NamedTuple):
@@ -55,6 +58,10 @@ class MatchedTest:
         )
 
     @property
+    def least(self) -> int:
+        return self.cautions.least
+
+    @property
     def unit(self) -> float:
         """What one of the metric's units is in those of its values: a ratio's mean denominator."""
         denominator = self.series.denominator
@@ -84,12 +91,33 @@ class MatchedTest:
         return (
             enough
             and self.beats(arm, [rival], margin)
-            and self.beats(arm, [rival], margin - self.cautions.handicap(arm, rival) / self.unit)
+            and self.beats(arm, [rival], margin - self.handicap(arm, rival))
             and not self.objection(arm, rival, margin)
         )
 
+    def handicap(self, arm: Arm, rival: Arm) -> float:
+        return self.cautions.handicap(arm, rival) / self.unit
+
     def objection(self, arm: Arm, rival: Arm, margin: float) -> Objection | None:
-        return self.cautions.objection(arm, rival, margin * self.unit)
+        found = self.cautions.objection(arm, rival, margin * self.unit)
+        if not found and self.imbalance(rival, arm) > _SUSPECT and (lead := self.lead(arm, rival)):
+            taken, error = self.series.imbalance(self._position[arm], self._position[rival])
+            plain = lead.estimate + self.sign * taken
+            if plain + margin < _PLAIN_LEAD * math.hypot(lead.error, error):
+                return Objection(
+                    f"the lead of {arm!r} rests on a difference in the covariate, which chance "
+                    "must first even out"
+                )
+        return found
+
+    def imbalance(self, arm: Arm, rival: Arm) -> float:
+        """The standard errors by which `arm`'s covariates promise more, beyond any forgeries."""
+        series = self.series
+        if not series.metric.covariate or series.metric.per or not series.cap:
+            return 0.0
+        taken, error = series.imbalance(self._position[arm], self._position[rival])
+        beyond = max(abs(taken) - series.contamination * series.cap.reach, 0.0)
+        return math.copysign(beyond / error, self.sign * taken) if error else 0.0
 
     def fraud_survived(self, arm: Arm, rival: Arm, margin: float, most: float) -> float:
         found = self._bets(arm, rival).most_contamination(

@@ -11,7 +11,12 @@ from streamcatoni.experiment import accounting
 from streamcatoni.experiment.accounting import TestName
 from streamcatoni.experiment.blocks import BLOCK
 from streamcatoni.experiment.findings import Finding
-from streamcatoni.experiment.methods.elimination import PairwiseTest, eliminate, pair_cautions
+from streamcatoni.experiment.methods.elimination import (
+    Cautious,
+    PairwiseTest,
+    eliminate,
+    pair_cautions,
+)
 from streamcatoni.experiment.methods.guardrails import guardrails_of
 from streamcatoni.experiment.methods.matched import MatchedTest
 from streamcatoni.experiment.methods.outlook import outlook_of
@@ -171,11 +176,12 @@ class Sequential:
 
     def _decide(self, name: TestName, standing: Standing) -> Decision:
         test: PairwiseTest
+        cautions: Cautious
         if name == "pair" and self._pair:
             test, cautions = self._pair, pair_cautions(self._observations)
         else:
             assert self._matched
-            test, cautions = self._matched, self._matched.cautions
+            test = cautions = self._matched
         settings, control = self._settings, self._settings.control
         counts = {arm: self._observations.rewards[arm].n for arm in standing.active}
         if name == "matched" and not self._guardrails and not self._worth_matching(standing):
