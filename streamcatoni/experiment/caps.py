@@ -9,7 +9,7 @@ import numpy as np
 from streamcatoni.estimators.assumptions import Pair
 from streamcatoni.maths.buckets import Buckets
 
-# No automatic range reaches further, so that squares stay finite.
+# No automatic range is wider, or narrower than its inverse, so that squares stay finite.
 _FARTHEST = 1e150
 # With a stated scale, the range stays within this many of it from the median.
 WIDEST = 30.0
@@ -69,7 +69,8 @@ def _inner(sample: Buckets, beyond: int) -> Pair:
 
 def _widest(ranges: Iterable[Pair]) -> Pair:
     ends = np.clip([*ranges] or [(0.0, 0.0)], -_FARTHEST, _FARTHEST)
-    return float(ends[:, 0].min()), float(ends[:, 1].max())
+    low, high = float(ends[:, 0].min()), float(ends[:, 1].max())
+    return low, high if high - low > 1 / _FARTHEST else low
 
 
 def capped_moments(sample: Buckets, low: float, high: float) -> Pair:
@@ -109,14 +110,15 @@ class Excess(NamedTuple):
 
     Attributes
     ----------
-    share
-        The excess of the values above a line, as a share of all the values' magnitudes.
+    mean, share
+        The excess of the values above a line: for each value, and as a share of all magnitudes.
     n
         How many they are.
     typical
         The size of that excess at which most of its total lies.
     """
 
+    mean: float
     share: float
     n: int
     typical: float
@@ -127,9 +129,11 @@ class Excess(NamedTuple):
         values = sample.means.clip(-_FARTHEST, _FARTHEST)
         counts, excess = sample.counts * (values - cap > least), values - cap
         if not (total := float(counts @ excess)):
-            return cls(0.0, 0, 0.0)
+            return cls(0.0, 0.0, 0, 0.0)
         share = total / max(float(sample.counts @ np.abs(values)), total)
-        return cls(share, round(counts.sum()), float((counts * excess / total) @ excess))
+        return cls(
+            total / sample.n, share, round(counts.sum()), float((counts * excess / total) @ excess)
+        )
 
 
 def plain_lead(a: Buckets, b: Buckets, low: float, high: float) -> Pair:

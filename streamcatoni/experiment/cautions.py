@@ -18,6 +18,9 @@ _ABOVE_THE_CAP, _UNCAPPED = 2.0, 3.0
 _ENOUGH, _TELLING = 2500, 11
 # After this many rare values in two arms, more will not say whether they are genuine.
 _LASTING = 60
+# Values this many ranges above the cap are a kind of their own, and no tail of the rest. An arm in
+# which they weigh this many times less than in the other has none to speak of.
+_APART, _FAR_FEWER = 5.0, 15.0
 # No genuine value is this many times the cap.
 _NO_PURCHASE = 1e6
 # A value this many of another arm's ranges beyond it is more likely a fault than an effect.
@@ -96,12 +99,13 @@ class Cautions:
                 return objection
         lead, error = caps.plain_lead(a, b, *caps.wider_range([a, b], 0.0))
         if lead + margin < _UNCAPPED * error:
+            room = caps.plain_lead(a, b, *cap)[0] + margin
             sides = (
                 (worse, b, better, a, cap[1]),
                 (better, a.negated(), worse, b.negated(), -cap[0]),
             )
             for side in sides:
-                if objection := self._rare_values(*side):
+                if objection := self._rare_values(*side, cap[1] - cap[0], room):
                     return objection
         low, high = caps.wider_range([a, b], self._rate)
         lead, error = caps.plain_lead(a, b, min(low, cap[0]), max(high, cap[1]))
@@ -138,17 +142,26 @@ class Cautions:
         return Objection(text, rare_values=True, lasting=far >= _LASTING)
 
     def _rare_values(
-        self, arm: Arm, own: Buckets, other_arm: Arm, other: Buckets, cap: float
+        self,
+        arm: Arm,
+        own: Buckets,
+        other_arm: Arm,
+        other: Buckets,
+        cap: float,
+        width: float,
+        lead: float,
     ) -> Objection | None:
-        """Whether values above the cap are most of `arm`'s total, and might be genuine."""
+        """Whether values above the cap in `arm` might be genuine, and would then undo the lead."""
         size = max(abs(cap), abs(own.median))
         if reach := caps.WIDEST * self._scale if self._scale else _NO_PURCHASE * size:
             own, other = (s[abs(s.means - s.median) <= reach] for s in (own, other))
         hidden = caps.Excess.of(own, cap)
-        if hidden.share <= 0.5:
+        if hidden.share <= 0.5 and not (hidden.typical > _APART * width and hidden.mean > lead):
             return None
-        here, there = (caps.Excess.of(s, cap, hidden.typical / 10) for s in (own, other))
-        in_both = there.share > 0.1
+        here, there = (caps.Excess.of(s, cap, hidden.typical / 3) for s in (own, other))
+        if not here.n:
+            return None
+        in_both = there.mean > here.mean / _FAR_FEWER
         if not in_both and (other.n >= _ENOUGH or here.n * other.n >= _TELLING * own.n):
             return None
         seen = f"extreme values make up {percent(here.share)} of {arm!r} ({here.n:,} of them)"
@@ -160,5 +173,5 @@ class Cautions:
             "hides them, and only you know whether they are genuine: if so, lower contamination to "
             f"well under {here.n / own.n:.1g}; if not, state a std",
             rare_values=True,
-            lasting=bool(self._rate) and here.n + there.n >= _LASTING,
+            lasting=bool(self._rate) and here.n + there.n >= _LASTING and there.n >= 5,
         )

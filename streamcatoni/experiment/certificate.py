@@ -80,8 +80,8 @@ def certify(
         lasts = "was" if final else "is"
         reason = f"Nothing {lasts} decided, because {_problem(holds[0])}; {_remedy(holds[0])}."
         reason = texts["min_duration"] if holds[0].code == "min_duration" else reason
-    elif "not_side_by_side" in texts:
-        reason = texts["not_side_by_side"]
+    elif lacking := texts.get("not_side_by_side") or (not final and texts.get("silent_arm")):
+        reason = lacking
     elif final:
         reason = _no_result(settings, final, listing(active), prospects.outlook)
     else:

@@ -315,7 +315,7 @@ class Experiment:
         self._checker = RowChecker(self.settings)
         self._positions, self._has_columns = self._checker.positions, bool(self._checker.names)
         self._new_arms, self._new_rewards, self._new_values = array("I"), array("d"), array("d")
-        self._taken, self._until_due, self._room = sum(observations.counts), 0, 0
+        self._taken, self._until_due, self._room = observations.samples, 0, 0
         self._follow_outcome()
         self._schedule()
 

@@ -1,5 +1,6 @@
 """Checks of the rewards against the assumptions, and against a verdict."""
 
+import math
 from collections.abc import Callable, Mapping
 
 import numpy as np
@@ -10,15 +11,15 @@ from streamcatoni.estimators.inference import Inference
 from streamcatoni.experiment import caps
 from streamcatoni.experiment.figures import percent
 from streamcatoni.experiment.findings import Finding
-from streamcatoni.experiment.settings import Arm, Settings
+from streamcatoni.experiment.settings import REWARD, Arm
 from streamcatoni.maths.buckets import Buckets
 
 # This many values far outside the bounds, beyond the budget, are no flood.
 _GLITCHES = 3
 # Plain means that differ by this many standard errors are worth an explanation.
 _SIGNIFICANT = 2.0
-# A test of true means gives values this many scales from the median little weight.
-_DISCOUNTED = 4.0
+# After a verdict, a flood is this share of the winner's rewards, this many ranges beyond the cap.
+_FLOOD_SHARE, _FLOOD_RANGES, _FEWEST_SINCE = 0.05, 5, 100
 
 
 def tail_finding(arm: Arm, inference: Inference, spread_explained: bool) -> Finding | None:
@@ -49,37 +50,70 @@ def bounds_finding(whose: str, sample: Buckets, assumed: Assumptions) -> Finding
 
 
 def plain_means_finding(
-    settings: Settings,
+    name: str,
     best: Arm,
     samples: Mapping[Arm, Buckets],
-    capped: Pair | None,
-    scale_of: Callable[[Arm], float | None],
+    sign: int,
+    margin: float,
+    counted: Callable[[Arm], Pair],
 ) -> Finding | None:
-    """Says what was discounted, if plain means put another of these arms clearly ahead."""
+    """Says what was discounted, if plain means put another of these arms clearly ahead.
 
-    def is_ahead(arm: Arm) -> bool:
+    `counted` gives the range within which an arm's values counted in full.
+    """
+
+    def is_ahead(arm: Arm, limits: Pair | None = None) -> bool:
         pair = samples[arm], samples[best]
-        lead, error = caps.plain_lead(*pair, *caps.wider_range(pair, 0.0))
-        return settings.sign * lead - settings.margin > _SIGNIFICANT * error
+        lead, error = caps.plain_lead(*pair, *limits or caps.wider_range(pair, 0.0))
+        return sign * lead - margin > _SIGNIFICANT * error
 
     if not (ahead := [a for a, s in samples.items() if s.n and samples[best].n and is_ahead(a)]):
         return None
     parts = []
     for arm in (*ahead[:3], best):
-        sample, reach = samples[arm], _DISCOUNTED * (scale_of(arm) or np.inf)
-        far = caps.outside(sample, *capped or (sample.median - reach, sample.median + reach))
-        if far.n:
+        if (far := caps.outside(sample := samples[arm], *counted(arm))).n:
             top = np.abs(sample.means).max()
             own, total = (float(s.counts @ np.abs(s.means / top)) for s in (far, sample))
             parts.append(f"{far.n:,} in {arm!r} ({percent(own / total)} of its total)")
     why = "That is because the arms' rewards came at different times."
-    if parts:
+    if parts and not is_ahead(ahead[0], counted(ahead[0])):
         why = (
             f"The verdict discounts extreme values: {', '.join(parts)}. If they are genuine, "
             "lower contamination, or allow for them in std or bounds."
         )
-    text = f"Plain means put {listing(ahead)} ahead of {best!r}. {why}"
-    return Finding("plain_means_disagree", text)
+    of = "" if name == REWARD else f" of {name!r}"
+    return Finding(
+        "plain_means_disagree", f"Plain means{of} put {listing(ahead)} ahead of {best!r}. {why}"
+    )
+
+
+def level_of(sample: Buckets, cap: Pair) -> tuple[int, float]:
+    """A sample's count and its mean, with room beyond a cap for the level to move."""
+    return sample.n, caps.capped_moments(sample, *_around(cap, 1))[0]
+
+
+def change_since(
+    then: tuple[int, float], sample: Buckets, cap: Pair, rival: float, sign: int, rate: float
+) -> str | None:
+    """What has befallen a winner's rewards, if no weekend could explain it.
+
+    They may come alone by now, so only a flood or a fall to half of `rival`'s level counts.
+    """
+    far = caps.outside(sample, *_around(cap, _FLOOD_RANGES)).n
+    if far > (_FLOOD_SHARE + 3 * rate) * sample.n and sample.n > then[0]:
+        return f"has {far:,} of its {sample.n:,} rewards far beyond the cap"
+    mean, spread = caps.capped_moments(sample, *_around(cap, 1))
+    if (since := sample.n - then[0]) < _FEWEST_SINCE:
+        return None
+    later = mean + (mean - then[1]) * then[0] / since
+    noise = 5 * spread * math.sqrt(1 / since + 1 / then[0])
+    if sign * (rival - later) > max(noise, abs(rival) / 2, abs(later) / 2):
+        return f"has averaged {later:.4g} since the verdict, where the next arm had {rival:.4g}"
+    return None
+
+
+def _around(cap: Pair, ranges: float) -> Pair:
+    return cap[0] - ranges * (cap[1] - cap[0]), cap[1] + ranges * (cap[1] - cap[0])
 
 
 def sparse_advice(contamination: float, nonzero: float) -> str | None:

@@ -80,6 +80,11 @@ class Observations:
         return [seen.n for seen in self.rewards.values()]
 
     @property
+    def samples(self) -> int:
+        """The rows so far, with those whose reward lacks its denominator."""
+        return sum(self.counts) + (int(self.series[REWARD].missing.sum()) if self.series else 0)
+
+    @property
     def regressors(self) -> dict[str, Any]:
         self.catch_up()
         found = {name: s.adjustment and s.adjustment.regressor for name, s in self.series.items()}

@@ -18,6 +18,8 @@ class Final(NamedTuple):
     leader: Arm
     findings: tuple[Finding, ...]
     test: TestName
+    level: tuple[int, float] | None = None
+    """Under a cap, the count and the mean of the rewards of `best`, to tell later ones apart."""
 
     @property
     def status(self) -> Status:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from streamcatoni.checks import listing
-from streamcatoni.estimators.assumptions import ESTIMATED_SCALE, Assumptions
+from streamcatoni.estimators.assumptions import ESTIMATED_SCALE, Assumptions, Pair
 from streamcatoni.experiment import accounting, caps, monitors, summaries
 from streamcatoni.experiment.accounting import TestName
 from streamcatoni.experiment.certificate import Prospects, certify, holding
@@ -28,6 +28,9 @@ from streamcatoni.experiment.summaries import Figures, MatchedFigures, PairFigur
 from streamcatoni.experiment.traffic import have_shifted
 from streamcatoni.experiment.verdict import Verdict
 from streamcatoni.maths.buckets import Buckets
+
+# A test of true means gives values this many scales from the median little weight.
+_DISCOUNTED, _WHOLE = 4.0, 1e150
 
 
 class Reporter:
@@ -54,7 +57,7 @@ class Reporter:
 
     @property
     def _out_of_data(self) -> bool:
-        return bool(self._outcome.final) or self._outcome.idle_at == sum(self._observations.counts)
+        return bool(self._outcome.final) or self._outcome.idle_at == self._observations.samples
 
     def assess(self) -> Assessment:
         """The method's assessment, with the check of the split."""
@@ -64,8 +67,9 @@ class Reporter:
         if self._outcome.final:
             return assessment
         counts = {arm: self._rewards[arm].n - since.get(arm, 0) for arm in active}
-        steady = not observations.cutter.turns and not have_shifted(observations, active)
-        split = share_findings(counts, self._settings.weights, steady)
+        # In the middle of a turn, the counts say nothing of an even split.
+        weights = self._settings.weights or ("any" if observations.cutter.turns else None)
+        split = share_findings(counts, weights, steady=not have_shifted(observations, active))
         return assessment._replace(findings=[*split, *assessment.findings])
 
     def check(self, decision: Decision) -> tuple[bool, Arms]:
@@ -85,8 +89,12 @@ class Reporter:
     def final(self, ending: Ending, best: Arm | None) -> Final:
         """The record of an ending, with what is known of the traffic now."""
         test, _, findings = self.assess()
-        leader = self.leader(test) if best is None else best
-        return Final(ending, best, leader, tuple(findings), test)
+        if best is None:
+            return Final(ending, None, self.leader(test), tuple(findings), test)
+        kept = tuple(finding for finding in findings if finding.code != "not_side_by_side")
+        cap = self._observations.series[REWARD].used if test == "matched" else None
+        level = monitors.level_of(self._rewards[best].summary(), cap) if cap else None
+        return Final(ending, best, best, kept, test, None if self._settings.per else level)
 
     def figures(self, test: TestName) -> Figures:
         return self._pair if test == "pair" else self._matched[REWARD]
@@ -122,9 +130,11 @@ class Reporter:
         objections = self.objections_to(self._rewards if arms is None else arms, assessment)
         findings = [*(final.findings if final else assessment.findings), *objections.values()]
         if final and final.best is not None:
-            findings += self._overtaken(final.best, final.test)
+            findings += self._overtaken(final.best, final)
         if self._settings.scale_estimated:
             findings.append(Finding("estimated_scale", ESTIMATED_SCALE))
+        if rule := self._settings.fixed_rule:
+            findings.append(Finding("published_rule", rule.caveat))
         if outcome.changed:
             text = (
                 f"The settings changed after rewards had arrived ({', '.join(outcome.changed)}), "
@@ -146,11 +156,8 @@ class Reporter:
         if best is None:
             standing = Standing(self._active, samples, 0.0, out_of_data=self._out_of_data)
             outlook = self._method.outlook(standing, leader, test)
-        elif not settings.per and not settings.tolerance:
-            rivals = {arm: seen[arm] for arm in self._contenders()}
-            scale = self._scale_of
-            if found := monitors.plain_means_finding(settings, best, rivals, capped, scale):
-                findings.append(found)
+        else:
+            findings += filter(None, self._plain_means(best, capped))
         nonzero = sum(sample[sample.means != 0].n for sample in seen.values()) / max(samples, 1)
         advice = monitors.sparse_advice(settings.contamination, nonzero)
         prospects = Prospects(leader if samples else None, contradicted, capped, outlook, advice)
@@ -189,8 +196,32 @@ class Reporter:
         """The arms that have rewards, and have broken no guardrail."""
         return [a for a, seen in self._rewards.items() if seen.n and a not in self._outcome.harmed]
 
-    def _scale_of(self, arm: Arm) -> float | None:
-        return self._pair.inference(arm).scale if self._settings.tails_stated else None
+    def _plain_means(self, best: Arm, capped: Pair | None) -> Iterable[Finding | None]:
+        """Whether plain means speak against `best`, in the reward or in a guardrail."""
+        settings, position = self._settings, self._observations.position
+
+        def counted(arm: Arm) -> Pair:
+            middle = self._rewards[arm].summary().median
+            scale = self._pair.inference(arm).scale if settings.tails_stated else None
+            reach = _DISCOUNTED * scale if scale else _WHOLE
+            return capped or (middle - reach, middle + reach)
+
+        if not settings.per and not settings.tolerance:
+            rivals = {arm: self._rewards[arm].summary() for arm in self._contenders()}
+            claim = settings.sign, settings.margin
+            yield monitors.plain_means_finding(REWARD, best, rivals, *claim, counted)
+        for name, rail in self._guardrails.items():
+            series = self._observations.series[name]
+            if best != rail.control and not series.metric.per and (used := series.used):
+                pair = {arm: series.compared(position[arm]) for arm in (best, rail.control)}
+                yield monitors.plain_means_finding(
+                    name,
+                    best,
+                    pair,
+                    rail.clearing.sign,
+                    rail.tolerance,
+                    dict.fromkeys(pair, used).__getitem__,
+                )
 
     def _bounded(self, arm: Arm) -> Iterable[tuple[str, Buckets, Assumptions]]:
         """An arm's values of each metric that has bounds, with a name for them."""
@@ -208,6 +239,7 @@ class Reporter:
         """The arms that it was proved against, yet whose estimates beat it by the margin."""
         settings = self._settings
         rivals = [] if settings.tolerance else [arm for arm in self._contenders() if arm != best]
+        rivals = [arm for arm in rivals if figures.met(arm, best)]
         ahead = [arm for arm in rivals if figures.lead(arm, best) > settings.margin]
         if settings.fixed_rule:
             # It goes by estimates of its own, so only intervals that have parted speak against it.
@@ -215,14 +247,20 @@ class Reporter:
             return [a for a in ahead if (own := figures.level(a)).upper < low or own.lower > high]
         return ahead
 
-    def _overtaken(self, best: Arm, test: TestName) -> list[Finding]:
-        text = None
-        if better := self._ahead_of(best, self.figures(test)):
+    def _overtaken(self, best: Arm, final: Final) -> list[Finding]:
+        settings, figures, text = self._settings, self.figures(final.test), None
+        rails = self._guardrails.items() if best != settings.control else ()
+        rivals = [arm for arm in self._contenders() if arm != best]
+        if better := self._ahead_of(best, figures):
             text = f"{listing(better)} now measures better than {best!r}"
-        elif best != self._settings.control:
-            rails = self._guardrails.items()
-            if broken := [name for name, rail in rails if rail.status(best, True) == "harmed"]:
-                text = f"{best!r} now breaks the guardrail {listing(broken)}"
+        elif broken := [name for name, rail in rails if rail.status(best, True) == "harmed"]:
+            text = f"{best!r} now breaks the guardrail {listing(broken)}"
+        elif final.level and rivals and (cap := self._observations.series[REWARD].used):
+            sign, sample = settings.sign, self._rewards[best].summary()
+            rival = sign * max(sign * figures.level(arm).estimate for arm in rivals)
+            rate = settings.contamination
+            if change := monitors.change_since(final.level, sample, cap, rival, sign, rate):
+                text = f"{best!r} {change}"
         sentence = f"With all the rewards so far, {text}; the arms may have changed, so"
         return [Finding("overtaken", f"{sentence} test again.")] if text else []
 
@@ -247,7 +285,7 @@ class Reporter:
                 yield Finding("denominators_differ" if decides else "approximate_ratio", text)
             if base is not None and any(figures.covariates_differ(a, base) for a in others):
                 text = (
-                    f"The arms differ in {series.metric.covariate!r} by more than random assignment "
+                    f"The arms differ in {series.metric.covariate!r} by more than chance "
                     "explains, so it was not fixed beforehand, or is recorded differently by arm."
                 )
                 yield Finding("covariate_differs" if decides else "covariate_suspect", text)
@@ -280,13 +318,20 @@ class Reporter:
         return ArmSummary(
             seen.n,
             *figures.level(arm),
-            seen.summary().mean,
+            self._plain_mean(arm),
             arm not in outcome.eliminated,
             outcome.eliminated.get(arm),
             *forged,
             difference,
             eliminated_for=outcome.harmed.get(arm),
         )
+
+    def _plain_mean(self, arm: Arm) -> float:
+        mean, series = self._rewards[arm].summary().mean, self._observations.series.get(REWARD)
+        if series and series.denominator:
+            under = series.denominator.compared(self._observations.position[arm]).mean
+            return mean / under if under else 0.0
+        return mean
 
     def _metric(self, name: str, arm: Arm) -> MetricSummary:
         control, final = self._settings.control, self._outcome.final

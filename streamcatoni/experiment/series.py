@@ -84,7 +84,7 @@ class StoredSeries(msgspec.Struct):
     run: int
     counted: list[int]
     missing: list[int]
-    earlier_caps: list[tuple[float, float, float]]
+    earlier_caps: list[tuple[float, float, float, float]]
     arrays: list[bytes]
     values: list[StoredValues] = []
     adjustment: StoredAdjustment | None = None
@@ -151,8 +151,9 @@ class Series:
         self._sums, self._clipped = np.zeros((5, comparisons)), np.zeros((3, len(self.values)))
         # For each pair, the sum and the sum of squares of the blocks' differences in adjustment.
         self._imbalance = np.zeros((2, len(self._first)))
-        # Each earlier range, and its blocks' weight.
-        self._earlier_caps: list[tuple[float, float, float]] = []
+        # Each earlier range, its blocks' weight, and the share of their values that it clipped.
+        self._earlier_caps: list[tuple[float, float, float, float]] = []
+        self._clipping = np.zeros(2)
         self._now: tuple[Bets, Totals] | None = None
 
     def complete(self, columns: Mapping[str, Floats]) -> Indexes | None:
@@ -184,6 +185,9 @@ class Series:
                 *(columns[n] if n else values for n in (metric.per, metric.covariate)),
             ]
             taken = self.adjustment.take(inputs, (lengths.cumsum() - lengths)[lengths > 0], step)
+        if cap and not metric.range:
+            clipped = np.count_nonzero((values < cap.low) | (values > cap.high))
+            self._clipping += np.array([len(values), clipped])
         # A block weighs alike in every arm's level, so a ramp cannot reverse the levels' order.
         present = counts > 0
         present &= present.sum(axis=0) > 1
@@ -219,7 +223,7 @@ class Series:
         self, active: Sequence[int], scale: float | None = None, margin: float = 0.0
     ) -> None:
         """Fix the range and the stakes for the blocks to come, given a stated scale and margin."""
-        self._earlier_caps = self._caps()
+        self._earlier_caps, self._clipping = self._caps(), np.zeros(2)
         self._bets, totals = self.now()
         self._totals, self._sums = np.array(totals), np.zeros_like(self._sums)
         samples = [self._as_compared(self.values[a].earlier(int(self.counted[a]))) for a in active]
@@ -279,9 +283,17 @@ class Series:
         sample, caps = self.compared(arm), self._caps()
         if self.metric.range or not sample.n or not caps:
             return 0.0
-        lows, highs, weights = np.array(caps).T[..., None]
+        lows, highs, weights, _ = np.array(caps).T[..., None]
         gains = sample.means.clip(lows[-1], highs[-1]) - sample.means.clip(lows, highs)
         return float((weights / weights.sum() * gains).sum(axis=0) @ sample.counts) / sample.n
+
+    def clipped_share(self) -> float:
+        """The share of the values that an automatic cap clipped, weighted as the bets are."""
+        _, _, weights, shares = np.array(self._caps() or [(0, 0, 1, 0)]).T
+        return float(np.average(shares, weights=weights))
+
+    def rows_in_run(self, arm: int) -> int:
+        return int(self._clipped[0, arm])
 
     def imbalance(self, arm: int, other: int) -> tuple[float, float]:
         """How much more the covariate took off `arm` than off `other`, and its standard error."""
@@ -289,15 +301,23 @@ class Series:
         (total, squares), sets = self._imbalance[:, index], self.now()[1].sets[index] or 1.0
         return sign * float(total / sets), math.sqrt(squares) / float(sets)
 
-    def _caps(self) -> list[tuple[float, float, float]]:
+    def _caps(self) -> list[tuple[float, float, float, float]]:
         sets = float(self._sums[0, len(self._first) :].sum())
         if not sets or not self.cap:
             return self._earlier_caps
-        return [*self._earlier_caps, (self.cap.low, self.cap.high, sets / self.cap.spread)]
+        cap, clipped = self.cap, float(self._clipping[1] / max(self._clipping[0], 1))
+        return [*self._earlier_caps, (cap.low, cap.high, sets / cap.spread, clipped)]
 
     @property
     def _arrays(self) -> tuple[Floats, ...]:
-        return self._bets.parts, self._totals, self._sums, self._clipped, self._imbalance
+        return (
+            self._bets.parts,
+            self._totals,
+            self._sums,
+            self._clipped,
+            self._imbalance,
+            self._clipping,
+        )
 
     def now(self) -> tuple[Bets, Totals]:
         """The bets and the totals, with the blocks since the cap last moved."""

@@ -14,6 +14,8 @@ _FALSE_ALARM = 0.001
 # Of two arms' rewards, a larger share than this for one is plainly meant.
 _UNEVEN = 0.55
 _SPACING = 1.25
+# In nats. Constant shares reach it in about one test of 200.
+_SHIFTED = 8.5
 
 
 def share_findings(
@@ -84,6 +86,9 @@ def shares_shifted(earlier: Sequence[Sequence[int]], counts: Sequence[int]) -> b
     if len(columns) < 2 or not len(earlier):
         return False
     now, then = np.array(counts)[columns], np.array(earlier)[:, columns]
-    overall = then.sum(axis=1, keepdims=True) / now.sum()
-    noise = np.sqrt(overall * (1 - overall) * (1 / now - 1 / now.sum())) + 1 / now
-    return bool((np.abs(then / now - overall) > 4 * noise).any())
+    by_then = then.sum(axis=1, keepdims=True)
+    # For each arm and time, a G-test of the arm against the rest, before and after.
+    seen = np.array([[then, now - then], [by_then - then, now.sum() - now - by_then + then]])
+    expected = seen.sum(axis=1, keepdims=True) * seen.sum(axis=0, keepdims=True) / now.sum()
+    ratios = np.divide(seen, expected, out=np.ones(seen.shape), where=seen > 0)
+    return bool((seen * np.log(ratios)).sum(axis=(0, 1)).max() > _SHIFTED + np.log(len(now) - 1))

@@ -38,6 +38,7 @@ class _Final(msgspec.Struct):
     leader: Arm
     findings: _Findings
     test: TestName = "pair"
+    level: tuple[int, float] | None = None
 
 
 class _Experiment(msgspec.Struct):
@@ -96,7 +97,7 @@ def dump(state: State) -> bytes:
         eliminated=outcome.eliminated,
         contradicted=outcome.contradicted,
         fraud_survived=outcome.fraud_survived,
-        final=_Final(*final[:3], _pairs(final.findings), final.test) if final else None,
+        final=_Final(*final[:3], _pairs(final.findings), *final[4:]) if final else None,
         changed=outcome.changed,
         reported=_pairs(outcome.reported),
         harmed=outcome.harmed,
@@ -147,7 +148,9 @@ def load(data: bytes, rule: FixedRule | None, regressors: Mapping[str, Any]) -> 
     )
     if final:
         found = _findings(final.findings)
-        outcome.final = Final(final.ending, final.best, final.leader, found, final.test)
+        outcome.final = Final(
+            final.ending, final.best, final.leader, found, final.test, final.level
+        )
     return State(observations, outcome, stored.method)
 
 

@@ -42,6 +42,9 @@ class Figures(Protocol):
     def lead(self, arm: Arm, other: Arm) -> float:
         """The estimate of by how much `arm` is better."""
 
+    def met(self, arm: Arm, other: Arm) -> bool:
+        """Whether `lead` compares like with like."""
+
     def difference(self, arm: Arm, control: Arm) -> Difference: ...
 
 
@@ -74,6 +77,9 @@ class PairFigures:
     def lead(self, arm: Arm, other: Arm) -> float:
         gap = self.inference(arm).estimate - self.inference(other).estimate
         return self._settings.sign * gap
+
+    def met(self, arm: Arm, other: Arm) -> bool:
+        return True
 
     def difference(self, arm: Arm, control: Arm) -> Difference:
         pair = self.inference(arm), self.inference(control)
@@ -146,6 +152,9 @@ class MatchedFigures:
             # Rewards that are never negative cannot fall by more than all of the control's.
             ratios = max(ratios[0], min(-1.0, relative or 0.0)), ratios[1]
         return Difference(estimate, lower, upper, relative, *ratios)
+
+    def met(self, arm: Arm, other: Arm) -> bool:
+        return self._test.lead(arm, other) is not None
 
     def covariates_differ(self, arm: Arm, other: Arm) -> bool:
         return abs(self._test.imbalance(arm, other)) > _UNEQUAL

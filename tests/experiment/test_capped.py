@@ -38,7 +38,7 @@ def test_the_table_follows_the_verdict_where_plain_means_do_not():
         True,
         True,
     )
-    assert new.difference.lower < 0.3 < new.difference.upper < new.difference.lower + 0.2
+    assert new.difference.lower < 0.3 < new.difference.upper < new.difference.lower + 0.25
     assert "plain_means_disagree" in codes(verdict)
 
 

@@ -217,3 +217,18 @@ def test_a_burst_outside_the_bounds_names_no_wrong_winner():
     options = {"bounds": (0, 100), "contamination": 0.01}
     assert played(arms[:200], rewards[:200], **options).verdict.status == "contradicted"
     assert played(arms, rewards, **options).verdict.best == 1
+
+
+@pytest.mark.parametrize("options", [{}, {"bounds": (0, 20)}], ids=str)
+@pytest.mark.parametrize(("later", "stands"), [(1e9, False), (2, False), (8, True), (15, True)])
+def test_a_winner_served_alone_stands_through_a_weekend_but_no_flood(options, later, stands):
+    experiment, _ = fed(gaussian(0, a=10, b=11), 20, contamination=0.01, **options)
+    feed(experiment, gaussian(1, b=later), 100)
+    verdict = experiment.verdict
+    assert (verdict.best, verdict.certified, "use it" in verdict.reason) == ("b", stands, stands)
+
+
+def test_a_published_rule_that_the_release_stored_stays_uncertified():
+    experiment, _ = fed(gaussian(0, a=0, b=2), 10, rule="paper", **BASE)
+    experiment._outcome.final = experiment._outcome.final._replace(findings=())
+    assert codes(Experiment.from_bytes(experiment.to_bytes()).verdict) == ["published_rule"]

@@ -231,3 +231,30 @@ def test_a_null_of_pandas_is_a_missing_value():
     experiment.observe(0, 1, {"m": pd.NA})
     experiment.observe_rows([0, 0], [1, 2], {"m": pd.Series([True, None], dtype="boolean")})
     assert experiment.verdict.metrics["m"][0].missing == 2
+
+
+def test_a_cap_that_lags_a_steep_trend_clears_no_harmful_variant():
+    for seed in range(10):
+        rng, arms, time = traffic(seed, 20_000)
+        rewards = rng.normal(300 * time - 0.27 * arms)
+        assert played(arms, rewards, contamination=0, control=0, tolerance=0.2).verdict.best != 1
+
+
+def test_rare_harm_that_is_taken_for_fraud_is_named():
+    rng, arms, _ = traffic(0, 40_000)
+    cost = rng.normal(1, 0.1, len(arms)) + 100 * (arms & (rng.random(len(arms)) < 0.005))
+    options = {"contamination": 0.01, "control": 0}
+    metrics = {"cost": Metric(minimize=True, tolerance=0.05)}
+    verdict = finished(arms, rng.normal(arms), {"cost": cost}, metrics=metrics, **options)
+    assert "Plain means of 'cost' put 0 ahead of 1" in verdict.warnings[0]
+
+
+def test_rows_without_a_denominator_stay_counted():
+    experiment = Experiment([0, 1], contamination=0, per="n")
+    experiment.observe_rows([0, 1, 0], [1, 2, 3], {"n": [4, None, 4]})
+    verdict = pickle.loads(pickle.dumps(experiment)).verdict
+    assert (verdict.samples, verdict.arms[0].raw_mean, codes(verdict)) == (
+        3,
+        0.5,
+        ["missing_values"],
+    )

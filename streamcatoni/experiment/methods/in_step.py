@@ -115,8 +115,6 @@ class _InStep:
                 "arms'; the surplus is counted, but takes no part in eliminations."
             )
             findings.append(Finding("queue_overflow", text))
-        if rule := self._settings.fixed_rule:
-            findings.append(Finding("published_rule", rule.caveat))
         return Assessment("pair", bool(traffic.drifting), findings)
 
     def outlook(self, standing: Standing, leader: Arm, test: TestName) -> Outlook:

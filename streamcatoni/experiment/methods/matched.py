@@ -22,6 +22,8 @@ _MIXING = 1.3
 # A covariate that favours an arm by this many standard errors may not have been fixed beforehand.
 # The lead must then stand without it, by the second figure.
 _SUSPECT, _PLAIN_LEAD = 1.5, 2.0
+# An automatic cap that clips this much more than it was meant to has not kept up.
+_LAGGING = 0.1
 
 
 class Lead(NamedTuple):
@@ -100,6 +102,14 @@ class MatchedTest:
 
     def objection(self, arm: Arm, rival: Arm, margin: float) -> Objection | None:
         found = self.cautions.objection(arm, rival, margin * self.unit)
+        # A cap that lags behind a steep trend clips both arms alike, and so shrinks their gap.
+        clipped = self.series.clipped_share() if margin > 0 else 0.0
+        lagging = clipped > _LAGGING + 3 * self.series.contamination
+        if lagging and not self.beats(arm, [rival], margin * (1 - clipped)):
+            return Objection(
+                f"the level moves so fast that the cap has clipped {clipped:.0%} of the values, "
+                "which hides part of any difference; bounds would settle that"
+            )
         if not found and self.imbalance(rival, arm) > _SUSPECT and (lead := self.lead(arm, rival)):
             taken, error = self.series.imbalance(self._position[arm], self._position[rival])
             plain = lead.estimate + self.sign * taken
@@ -138,11 +148,15 @@ class MatchedTest:
     def hopeless(self, arm: Arm, rival: Arm, margin: float) -> bool:
         """A forecast that `arm` will never be proved better than `rival` less `margin`."""
         forgeries = self.series.contamination * min(map(self.count, (arm, rival)))
-        if forgeries < _FEWEST_FORGERIES:
-            return False
         if lead := self.lead(arm, rival):
-            # A lead at the very edge of what can be faked would otherwise run for ever.
-            return lead.estimate + 3 * lead.error + margin < 1.1 * lead.fakeable
+            rate = self.series.contamination
+            rows = min(self.series.rows_in_run(self._position[a]) for a in (arm, rival))
+            if rate * rows < _FEWEST_FORGERIES:
+                return False
+            # One more value at the far end stands for those too rare to have come. A lead at the
+            # very edge of what can be faked would otherwise run for ever.
+            error = max(lead.error, lead.fakeable / (rate * rows))
+            return lead.estimate + 3 * error + margin < 1.1 * lead.fakeable
         # Fewer values differ from the rest than may be forged, so the cap has hidden them all.
         cap = self.series.cap
         return cap is not None and cap.low == cap.high and forgeries > 3 * _FEWEST_FORGERIES
