@@ -43,6 +43,7 @@ class Session:
         self.announcer = Announcer(link)
         self._due: float | None = None
         self._subscribed = False
+        self._granted: set[str] = set()
         link.expect(self._store.filters)
 
     async def run(self) -> None:
@@ -164,6 +165,7 @@ class Session:
         core, link, access = self._core, self._link, self._access
         router = core.intake.router
         stale = [old for old in self._store.filters if old not in router.filters]
+        self._granted.difference_update(stale)
         # Stored first, so that a crash cannot leave the broker a filter that the state lacks.
         await self._save([*router.filters, *stale], self._store.subscribed)
         await self._subscribe(router.filters)
@@ -180,7 +182,7 @@ class Session:
         async for problem in access.failures(
             self._dialer if thorough else None, self._store.client_id
         ):
-            self._object("access", problem)
+            (self._object if access.sure else core.complain)("access", problem)
             link.wake()
         core.complain("access", None)
 
@@ -199,7 +201,9 @@ class Session:
     async def _subscribe(self, filters: list[str]) -> None:
         """Subscribe. What a reload adds and the broker refuses must not stop the others."""
         try:
-            await self._link.subscribe(filters)
+            # Not those it has, for which the broker would send the retained messages again.
+            await self._link.subscribe([text for text in filters if text not in self._granted])
+            self._granted.update(filters)
         except BrokerRefused as error:
             self._object("subscription", str(error))
         else:

@@ -64,6 +64,11 @@ class Access:
         self.busy |= self._messages >= _BUSY_MESSAGES or self._bytes >= _BUSY_BYTES
         self._noted.set()
 
+    @property
+    def sure(self) -> bool:
+        """Whether a failure cannot be a backlog that comes slowly."""
+        return not self._messages or not self._probes <= self._unheard or self._is_denied()
+
     async def failures(self, dialer: Dialer | None, client_id: str) -> AsyncIterator[str]:
         """Try until all is proved, and say what is wrong whenever several rounds have failed.
 
@@ -91,9 +96,13 @@ class Access:
         probe, kinds = own.of("probe"), [own.of(kind) for kind in _KINDS]
         # Not every broker keeps order between experiments, so one's backlog may outlast another's.
         queued = self._probes <= self._unheard or not self._unheard.issuperset(kinds)
-        if probe in self._unheard and queued and (self.busy or self._link.mid_packet):
+        arriving = self.busy or self._link.mid_packet
+        if probe in self._unheard and queued and arriving and not self._is_denied():
             return ()
         return [t for t in (*kinds, probe) if t in self._wanted and t in self._unheard]
+
+    def _is_denied(self) -> bool:
+        return not self._probes.isdisjoint(self._link.denied)
 
     def _explain(self, silent: list[str]) -> str:
         for topic in silent:

@@ -71,10 +71,13 @@ async def test_a_trickle_from_devices_is_not_taken_for_a_backlog(guarded, tmp_pa
         test = experiment(sources=(source,))
         runner = Runner(configure(tmp_path, test, url=broker.url, username="runner"))
         task = asyncio.create_task(runner.run())
-        while not task.done():
+        while not runner.problem:
             await publish(broker.url, "rtt", [5])
             await asyncio.sleep(0.05)
-    assert "did not come back" in str(task.exception())
+        assert "did not come back" in runner.snapshots["test"].problem
+        # Until the trickle ends, it may yet be a backlog on a slow line.
+        with pytest.raises(ConnectionError, match="did not come back"):
+            await task
 
 
 async def test_a_long_backlog_is_not_taken_for_silence(broker, tmp_path):

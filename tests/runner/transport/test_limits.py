@@ -12,7 +12,16 @@ from paho.mqtt.properties import Properties
 from streamcatoni.runner import BrokerConfig, Client, Runner, announcer
 from streamcatoni.runner.embedded import free_port
 from tests.brokers import LOSSLESS, Mosquitto
-from tests.runner.harness import configure, experiment, listening, publish, topic, totals, until
+from tests.runner.harness import (
+    configure,
+    connect,
+    experiment,
+    listening,
+    publish,
+    topic,
+    totals,
+    until,
+)
 
 MANY_ARMS = tuple(f"variant-{number}" for number in range(1000))
 
@@ -26,16 +35,6 @@ async def refusal(config):
         async with Runner(config):
             pass
     return str(error.value)
-
-
-async def test_no_more_messages_are_in_flight_than_the_broker_takes(tmp_path, caplog):
-    tests = [experiment(f"test{number}") for number in range(40)]
-    with limited(tmp_path, "max_inflight_messages 10") as broker:
-        async with Runner(configure(tmp_path, *tests, url=broker.url)) as runner:
-            await runner.drain()
-            async with listening(broker.url, topic("state", "+")) as heard:
-                await until(lambda: len({message.topic for message in heard}) == 40)
-    assert "no connection" not in caplog.text
 
 
 @pytest.mark.parametrize("keys", [{}, {"protocol": "3.1.1", "retain": False}])
@@ -94,8 +93,11 @@ async def test_a_state_that_a_reload_cannot_fit_does_not_stop_the_others(tmp_pat
 
 
 @asynccontextmanager
-async def answering(code=0, **terms):
-    """Yield the URL of a server that answers a connection with this CONNACK, and nothing more."""
+async def answering(code=0, heard=None, **terms):
+    """Yield the URL of a server that answers a connection with this CONNACK, and nothing more.
+
+    What it is then sent is added to the list `heard`.
+    """
     properties = Properties(PacketTypes.CONNACK)
     for name, value in terms.items():
         setattr(properties, name, value)
@@ -104,7 +106,7 @@ async def answering(code=0, **terms):
     async def answer(reader, writer):
         await reader.read(1000)
         writer.write(bytes([0x20, len(body)]) + body)
-        await reader.read()
+        (heard if heard is not None else []).append(await reader.read())
         writer.close()
 
     async with await asyncio.start_server(answer, "127.0.0.1", 0) as server:
@@ -123,6 +125,25 @@ async def answering(code=0, **terms):
 async def test_what_a_broker_says_at_the_connection_is_passed_on(code, terms, cause, tmp_path):
     async with answering(code, **terms) as url:
         assert cause in await refusal(configure(tmp_path, url=url))
+
+
+@pytest.mark.parametrize(("terms", "most"), [({"ReceiveMaximum": 10}, 10), ({}, 20)])
+async def test_no_more_messages_are_in_flight_than_the_broker_takes(terms, most):
+    heard = []
+    async with answering(heard=heard, **terms) as url:
+        async with connect(url) as link:
+            for _ in range(50):
+                link.publish("somewhere", b"1")
+        await until(lambda: heard)
+    assert heard[0].count(b"somewhere") == most
+
+
+async def test_messages_past_the_brokers_limit_follow_in_order(tmp_path):
+    with limited(tmp_path, "max_inflight_messages 3") as broker:
+        async with listening(broker.url, "numbers") as heard:
+            await publish(broker.url, "numbers", range(200))
+            await until(lambda: len(heard) == 200)
+    assert [int(message.payload) for message in heard] == list(range(200))
 
 
 async def test_a_session_that_the_broker_will_not_keep_for_long_is_warned_of(tmp_path, caplog):
