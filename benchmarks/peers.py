@@ -1,41 +1,29 @@
-"""River's and MABWiser's policies and GrowthBook's test, on the same streams as ours.
+"""River's and MABWiser's policies, on the same streams as ours.
 
 python -m benchmarks.peers [--runs 50]
 """
 
 import argparse
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 from mabwiser.mab import MAB, LearningPolicy
 from river import bandit, proba
 
-from benchmarks.evidence.contest import Instance, Method, Outcome, ours
-from benchmarks.evidence.growthbook import GrowthBook, add_environment_option, growthbook
+from benchmarks.evidence.contest import Method, Outcome, ours
+from benchmarks.evidence.races import instance
 from benchmarks.evidence.tables import print_table
-from streamcatoni.simulate import Huber, Lognormal, Stream
+from streamcatoni.simulate import Lognormal, Stream
 
 # A policy never stops by itself. Its answer is the arm that it pulled most.
 PULLS, BURN_IN, BATCH = 10_000, 100, 50
-MOST_PER_ARM = 100_000
 
-
-def _with_fraud(*means: float) -> Instance:
-    laws = {f"mean {mean}": Lognormal(mean) for mean in means}
-    return Instance(laws, {f"mean {min(means)}": Huber(0.01, 1000)})
-
-
-# Each with the bound on the standard deviation and the contamination that we are given.
+# Each with UCB's width, which is a bound on the standard deviation, and our contamination.
 CASES = {
-    "Means 10, 11 and 12; 1% of the worst arm forged at 1000": (_with_fraud(10, 11, 12), 16, 0.01),
-    "Means 10, 12 and 15; 1% of the worst arm forged at 1000": (_with_fraud(10, 12, 15), 20, 0.01),
-    "Means 10 (log-sd 0.5) and 13 (log-sd 1.4); no fraud": (
-        Instance({"steady": Lognormal(10, 0.5), "long tail": Lognormal(13, 1.4)}),
-        33,
-        0,
-    ),
-    "Means 10 and 12; no fraud": (Instance({"a": Lognormal(10), "b": Lognormal(12)}), 16, 0),
+    "10, 11 and 12, fraud": (instance(*map(Lognormal, (10, 11, 12)), fraud=True), 16, 0.01),
+    "10, 12 and 15, fraud": (instance(*map(Lognormal, (10, 12, 15)), fraud=True), 20, 0.01),
+    "10 and 12": (instance(Lognormal(10), Lognormal(12)), 16, 0),
 }
 
 
@@ -70,42 +58,29 @@ def mabwiser_policy(policy: Any) -> Method:
     return run
 
 
-def methods(
-    peer: GrowthBook, arms: int, std: float, contamination: float
-) -> Iterator[tuple[str, Method]]:
-    yield (
-        f"streamcatoni, `std={std}, contamination={contamination}`",
-        ours(std=std, contamination=contamination, max_samples=arms * MOST_PER_ARM),
-    )
-    yield "GrowthBook", peer.test(MOST_PER_ARM)
-    yield "GrowthBook, capped at 99%", peer.test(MOST_PER_ARM, 0.99)
-    yield "GrowthBook, capped at 95%", peer.test(MOST_PER_ARM, 0.95)
-    yield "River `EpsilonGreedy`", river_policy(bandit.EpsilonGreedy, epsilon=0.1)
-    yield "River `UCB`", river_policy(bandit.UCB, delta=std)
-    yield (
-        "River `ThompsonSampling`",
-        river_policy(bandit.ThompsonSampling, reward_obj=proba.Gaussian()),
-    )
-    yield "MABWiser `EpsilonGreedy`", mabwiser_policy(LearningPolicy.EpsilonGreedy(0.1))
-    yield "MABWiser `UCB1`", mabwiser_policy(LearningPolicy.UCB1(std))
+def methods(std: float, contamination: float) -> dict[str, Method]:
+    return {
+        "streamcatoni": ours(contamination=contamination),
+        "River `EpsilonGreedy`": river_policy(bandit.EpsilonGreedy, epsilon=0.1),
+        "River `UCB`": river_policy(bandit.UCB, delta=std),
+        "River `ThompsonSampling`": river_policy(
+            bandit.ThompsonSampling, reward_obj=proba.Gaussian()
+        ),
+        "MABWiser `EpsilonGreedy`": mabwiser_policy(LearningPolicy.EpsilonGreedy(0.1)),
+        "MABWiser `UCB1`": mabwiser_policy(LearningPolicy.UCB1(std)),
+    }
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--runs", type=int, default=50, help="seeded runs of each method")
-    add_environment_option(parser)
     args = parser.parse_args()
-    with growthbook(args.environment) as peer:
-        for title, (instance, std, contamination) in CASES.items():
-            scores = (
-                (name, instance.score(method, args.runs))
-                for name, method in methods(peer, len(instance.laws), std, contamination)
-            )
-            print_table(
-                title,
-                ["Method", "Right", "Wrong", "No winner", "Median samples"],
-                ([name, *(f"{count:,}" for count in score)] for name, score in scores),
-            )
+    rows: dict[str, list[int]] = {}
+    for arms, std, contamination in CASES.values():
+        for name, method in methods(std, contamination).items():
+            rows.setdefault(name, []).append(arms.score(method, args.runs).right)
+    title = f"Runs of {args.runs} that chose the best arm"
+    print_table(title, ["Method", *CASES], ([name, *right] for name, right in rows.items()))
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Widths and samples against published methods, and the accuracy of plans and suggestions.
+"""Widths and samples against published methods, and the accuracy of suggested bounds.
 
     python -m benchmarks.targets [--only SECTION]
 
@@ -12,8 +12,6 @@ import sys
 from collections.abc import Iterator
 
 from benchmarks.evidence.contest import Instance, Score, ours
-from benchmarks.evidence.growthbook import add_environment_option, growthbook
-from benchmarks.evidence.plans import CASES
 from benchmarks.evidence.tables import print_table
 from streamcatoni import CatoniMean, catoni_mean
 from streamcatoni.estimators.suggest import suggest_assumption
@@ -107,29 +105,6 @@ def against_paper() -> Rows:
         yield [name, f"{eta:g}", _samples(own), _samples(paper), shown, judged]
 
 
-def against_growthbook(args: argparse.Namespace) -> Rows:
-    with growthbook(args.environment) as peer:
-        for mean, std, runs, most in ((12, 16, 400, 1.5), (11, 15, 100, None), (15, 20, 100, None)):
-            instance = Instance({"a": Lognormal(10), "b": Lognormal(mean)})
-            own = instance.score(ours(std=std, contamination=0), runs)
-            theirs = instance.score(peer.test(1_000_000), runs)
-            ratio = own.samples / theirs.samples
-            judged = _judged(f"≤ {most}", ratio <= most) if most else ""
-            figures = [_samples(own), _samples(theirs), f"{ratio:.2f}", judged]
-            yield [f"10 and {mean}", str(std), str(runs), *figures]
-
-
-def plan_accuracy() -> Rows:
-    for name, case in CASES.items():
-        found, planned, usual, median = case.compare(SEEDS)
-        status, ratio = found.status, planned / median
-        judged = _judged("0.5 to 2", 0.5 <= ratio <= 2 and status == usual)
-        if any("plan from a pilot" in warning for warning in found.warnings):
-            judged = f"{'inside' if 0.5 <= ratio <= 2 else 'outside'}; it asks for a pilot"
-        ending = status if status == usual else f"{status}, but mostly {usual}"
-        yield [name, ending, f"{planned:,}", f"{median:,.0f}", f"{ratio:.2f}", judged]
-
-
 def suggestions() -> Rows:
     """Of 200 histories, how often the suggested bound is true, and how far above the truth."""
     laws = {
@@ -154,8 +129,7 @@ def suggestions() -> Rows:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--only", choices=["widths", "paper", "growthbook", "plan", "suggest"])
-    add_environment_option(parser)
+    parser.add_argument("--only", choices=["widths", "paper", "suggest"])
     args = parser.parse_args()
     missed = 0
     for section, title, header, rows in (
@@ -176,18 +150,6 @@ def main() -> int:
             "Samples against the paper's rule",
             "Instance|η|Ours|Paper|Ratio|Target",
             against_paper(),
-        ),
-        (
-            "growthbook",
-            "Samples against GrowthBook",
-            "Means|std|Seeds|Ours|GrowthBook|Ratio|Target",
-            against_growthbook(args),
-        ),
-        (
-            "plan",
-            "The plan against simulation",
-            "Instance|Ending|Planned|Simulated|Ratio|Target",
-            plan_accuracy(),
         ),
         (
             "suggest",

@@ -9,15 +9,14 @@ import os
 import subprocess
 import sys
 import venv
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 
-from benchmarks.evidence.contest import Method, Outcome
-from benchmarks.evidence.trials import phase_ends
-from streamcatoni.simulate import Stream
+from benchmarks.evidence.contest import Outcome, RowMethod, looks
+from benchmarks.evidence.traffic import Rows
 
 REQUIREMENT = "gbstats==0.8.0"
 # The test is asymptotic, so it is spared the smallest samples.
@@ -39,29 +38,35 @@ class GrowthBook:
     def __init__(self, process: subprocess.Popen[str]) -> None:
         self._process = process
 
-    def test(self, most_per_arm: int, cap: float | None = None) -> Method:
-        """An even split, read at every phase until one arm beats all the others.
+    def test(
+        self, cap: float | None = None, covariate: str | None = None, difference: str = "relative"
+    ) -> RowMethod:
+        """Read as often as an experiment is, until one arm beats all the others.
 
-        `cap` is the quantile of all the arms' rewards so far at which they are capped.
+        `cap` is the quantile of all the arms' rewards so far at which they are capped. A
+        `covariate` turns CUPED on. The `difference` is relative by default, or "absolute".
         """
 
-        def run(draws: Mapping[str, Stream]) -> Outcome:
-            rewards = np.empty((len(draws), 0))
-            for n in (n for n in phase_ends(most_per_arm) if n >= FIRST_LOOK):
-                fresh = [draw(n - rewards.shape[1]) for draw in draws.values()]
-                seen = rewards = np.hstack([rewards, fresh])
+        def run(rows: Rows) -> Outcome:
+            for n in looks(FIRST_LOOK * rows.arm_count, len(rows)):
+                arms, y = rows.arms[:n], rows.rewards[:n]
                 if cap is not None:
-                    seen = np.minimum(rewards, np.quantile(rewards, cap))
-                if (best := self._winner(seen)) is not None:
-                    return Outcome(list(draws)[best], rewards.size)
-            return Outcome(None, rewards.size)
+                    y = np.minimum(y, np.quantile(y, cap))
+                terms = [None, y, y * y]
+                if covariate:
+                    x = rows.columns[covariate][:n]
+                    terms += [x, x * x, x * y]
+                sums = [np.bincount(arms, term).tolist() for term in terms]
+                print(
+                    json.dumps([difference, [*zip(*sums, strict=True)]]),
+                    file=self._process.stdin,
+                    flush=True,
+                )
+                if (best := json.loads(self._process.stdout.readline())) is not None:
+                    return Outcome(best, n)
+            return Outcome(None, len(rows))
 
         return run
-
-    def _winner(self, rewards: np.ndarray) -> int | None:
-        sums = [[len(arm), float(arm.sum()), float(arm @ arm)] for arm in rewards]
-        print(json.dumps(sums), file=self._process.stdin, flush=True)
-        return json.loads(self._process.stdout.readline())
 
 
 @contextmanager

@@ -42,10 +42,14 @@ class Cumulants(NamedTuple):
     def of(cls, groups: Indexes, values: Floats, n: Floats) -> "Cumulants":
         """`groups` holds each value's position in the flattened counts `n`."""
         squares, share = values * values, 1 / np.maximum(n, 1)
-        m1, m2, m3, m4 = (
+        moments = (
             np.bincount(groups, power, n.size).reshape(n.shape) * share
             for power in (values, squares, squares * values, squares * squares)
         )
+        return cls.from_moments(n, *moments)
+
+    @classmethod
+    def from_moments(cls, n: Floats, m1: Floats, m2: Floats, m3: Floats, m4: Floats) -> "Cumulants":
         square = m1 * m1
         k2 = m2 - square
         k3 = m3 - m1 * (3 * k2 + square)
