@@ -16,6 +16,7 @@ from streamcatoni.maths import pair
 from streamcatoni.maths.bisection import last_holding
 from streamcatoni.maths.capped import CappedEvidence, capped_bets
 from streamcatoni.maths.evidence import Evidence
+from streamcatoni.maths.folding import coarsened
 
 # With fewer forgeries than this expected in an arm, sampling error is still the larger part, and
 # no forecast is made.
@@ -66,7 +67,7 @@ def _bets(arm: Inference, weighted_for: float | None = None) -> pair.Bets | None
         return pair.Bets(above.evidence, below.evidence, arm.rough_ends)
     rate = assumed.contamination
     bets = capped_bets(assumed.p, rate if weighted_for is None else weighted_for)
-    sample = bets.summary(sample, arm.scale)
+    sample = coarsened(sample, arm.scale, assumed.p)
     up, down = (CappedEvidence(s, bets, arm.scale, rate) for s in (sample, sample.negated()))
     return pair.Bets(up, down, arm.rough_ends)
 

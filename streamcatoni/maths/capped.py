@@ -19,7 +19,6 @@ import numpy as np
 
 from streamcatoni.checks import Floats
 from streamcatoni.maths.buckets import Buckets
-from streamcatoni.maths.folding import coarsened
 from streamcatoni.maths.pair import stake_pairs
 
 _RUNGS = np.arange(31.0)
@@ -27,10 +26,10 @@ _RUNGS = np.arange(31.0)
 # dear. The shallow ones gain from forgeries that use up the stated spread.
 _DIPS = np.array([0.98, 0.5, 0.25])
 # The best cap is met by the share ε of values. These are multiples of where that is for a Gaussian.
-_REACHES = np.array([0.08, 0.27, 0.45, 0.7, 1.05, 1.55, 2.5, 7])
-_USUAL = np.array([0, 0, 0, 0.15, 0.68, 0.17, 0, 0])
-_SHORT = np.array([0.05, 0.4, 0.35, 0.2, 0, 0, 0, 0])
-_LONG = np.array([0, 0, 0, 0, 0.25, 0.65, 0.1, 0])
+_REACHES = np.array([0.07, 0.15, 0.27, 0.45, 0.7, 1.05, 1.55, 2.2, 3.2, 5, 9])
+_USUAL = np.array([0, 0, 0, 0, 0.15, 0.68, 0.17, 0, 0, 0, 0])
+_SHORT = np.array([0.02, 0.08, 0.35, 0.35, 0.2, 0, 0, 0, 0, 0, 0])
+_LONG = np.array([0, 0, 0, 0, 0, 0.22, 0.63, 0.12, 0.03, 0, 0])
 # The weight of each two arms' caps. They bet in opposite directions, so on skewed rewards one needs
 # a cap for the long tail and the other for the short one.
 _CAP_PAIRS = (
@@ -68,16 +67,6 @@ class CappedBets:
         self.log_shares: Floats = np.log([[1 - 2 * shallow], [shallow], [shallow]])
         self.ceilings: Floats = self.caps * (1 + self.shapes[..., None])
         self.left, self.right = self._meets_ceiling(-1), self._meets_ceiling(1)
-        # Cells this wide near the median cost a few thousandths of the fee.
-        width = 0.007 ** (1 / p)
-        self._lines = np.sinh(width * (np.arange(-round(14 / width), round(14 / width)) + 0.5))
-
-    @np.errstate(over="ignore")
-    def summary(self, sample: Buckets, scale: float) -> Buckets:
-        """The sample in buckets no finer than these bets need."""
-        return (
-            coarsened(sample, sample.median + scale * self._lines) if len(sample) > 64 else sample
-        )
 
     def excess(self, z: Floats, stakes: int) -> Floats:
         """q - 1 of each z, for that many of the largest stakes."""

@@ -7,6 +7,7 @@ merging buffers centred elsewhere, never smears a bucket over its neighbours.
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -90,10 +91,21 @@ def fold(parts: Sequence[Buckets], values: Floats, cuts: Sequence[float] = ()) -
     return merged
 
 
-def coarsened(sample: Buckets, lines: Floats) -> Buckets:
-    """With the buckets joined that lie between the same of these lines."""
+@np.errstate(over="ignore")
+def coarsened(sample: Buckets, scale: float, p: float) -> Buckets:
+    """The sample in buckets no finer than bets under a stated moment need."""
+    if len(sample) <= 64:
+        return sample
+    lines = sample.median + scale * _coarse_lines(p)
     inside = (sample.mins.min() <= lines) & (lines <= sample.maxs.max())
     return _merge(sample, _edges(np.zeros(1), lines[inside]))
+
+
+@lru_cache(maxsize=64)
+def _coarse_lines(p: float) -> Floats:
+    """In units of σ, out to half a million. Cells this wide cost a few thousandths of a fee."""
+    width = 0.007 ** (1 / p)
+    return np.sinh(width * (np.arange(-round(14 / width), round(14 / width)) + 0.5))
 
 
 def _probe(values: Floats) -> Buckets:

@@ -116,7 +116,7 @@ def region(a: Bets, b: Bets, level: float) -> Region | None:
             return None
         found = Region(a_edges[rows], a_edges[rows + 1], b_edges[columns], b_edges[columns + 1])
         earlier, windows = windows, [(found[i].min(), found[i + 1].max()) for i in (0, 2)]
-        if (np.diff(windows) >= 0.6 * np.diff(earlier)).all():
+        if (np.diff(windows) >= 0.8 * np.diff(earlier)).all():
             break
     return found
 

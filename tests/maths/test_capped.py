@@ -6,10 +6,12 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.stats import norm
 
 from streamcatoni.maths.buckets import Buckets
 from streamcatoni.maths.capped import CappedEvidence, capped_bets
 from streamcatoni.maths.doubt import Doubt
+from streamcatoni.maths.folding import coarsened
 from tests.maths import reference
 from tests.maths.reference import lumped
 
@@ -66,7 +68,7 @@ def test_no_bound_overstates_the_exact_sample_at_any_mean_that_it_covers(p, rate
 @pytest.mark.parametrize("p", [1.2, 2.0])
 def test_the_summary_of_a_large_sample_gives_up_little_and_gains_nothing(p):
     x, bets = np.random.default_rng(0).lognormal(size=3000), capped_bets(p, 0.01)
-    summary = bets.summary(Buckets.exact(x), 2.2)
+    summary = coarsened(Buckets.exact(x), 2.2, p)
     exact, coarse = (
         CappedEvidence(s, bets, 2.2, 0.01).sums(1.35) for s in (Buckets.exact(x), summary)
     )
@@ -84,8 +86,15 @@ def test_doubt_is_proved_only_below_its_least_value_and_seen_only_up_to_it(p):
         exact, coarse = (Doubt(s, 1.0, p, rate, False) for s in (Buckets.exact(x), lumped(x, rng)))
         assert not exact.proved(1.001 * least)
         assert not coarse.proved(1.001 * least)
-        assert exact.proved(least / 50)
-        assert (exact.seen(0.95 * least), exact.seen(1.5 * least)) == (True, False)
+        assert exact.proved(least / 3)
+        assert (exact.seen(0.5 * least), exact.seen(1.5 * least)) == (True, False)
+
+
+def test_a_spread_barely_too_wide_is_proved_in_the_end_and_not_just_doubted():
+    x = Buckets.exact(norm.ppf((np.arange(20_000) + 0.5) / 20_000))
+    many = Buckets.points(x.means, 1e4 * x.counts)
+    assert Doubt(many, 0.995, 2.0, 0.0, False).proved(200)
+    assert not Doubt(many, 1.0, 2.0, 0.0, False).seen(2)
 
 
 def test_a_strong_adversary_who_replaces_the_middle_raises_no_doubt():
