@@ -28,12 +28,12 @@ from streamcatoni.estimators.inference import Budget, Inference
 from streamcatoni.experiment.events import Finished
 from streamcatoni.experiment.experiment import Experiment
 from streamcatoni.experiment.methods.protocol import GROWTH
-from streamcatoni.maths import pair
 from streamcatoni.maths.bets import WEIGHTS, MomentBet, RangeBet
 from streamcatoni.maths.buckets import Buckets
 from streamcatoni.maths.capped import CappedBets, capped_bets
 from streamcatoni.maths.counts import count_bounds
 from streamcatoni.maths.outliers import DISTANCES
+from streamcatoni.maths.pair import Weights
 from streamcatoni.simulate import Sample, sample
 
 # A look is skipped only if the clean evidence is short of the level by this factor.
@@ -85,11 +85,9 @@ class Trial:
     def _pair_may_pass(self, up: "Path", down: "Path") -> bool:
         if self.assumed.capped_bets:
             bets = capped_bets(self.assumed.p, self.assumed.contamination)
-            mixtures = (
-                pair.mixture(up.capped_sums(bets, s), down.capped_sums(bets, -s), bets.weights)
-                for s in (1, -1)
-            )
-            return any(each.max() * self.pair_budget.end * ROOM >= 1 for each in mixtures)
+            both = ((up.capped_sums(bets, s), down.capped_sums(bets, -s)) for s in (1, -1))
+            most = max(bets.weights.mixture(*sums).diagonal().max() for sums in both)
+            return most * self.pair_budget.end * ROOM >= 1
         if not (up.dominated and down.dominated) or up.overrun.any() or down.overrun.any():
             return True
         for sign in (1, -1):
@@ -98,7 +96,7 @@ class Trial:
             anchors = max(_wealth(a).max(), _wealth(b).max()) * self.pair_budget.anchor
             if (
                 max(
-                    pair.mixture(a, b, pair.stake_pairs(WEIGHTS)).max() * self.pair_budget.end,
+                    Weights(WEIGHTS).mixture(a, b).diagonal().max() * self.pair_budget.end,
                     anchors,
                 )
                 * ROOM

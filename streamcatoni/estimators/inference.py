@@ -13,6 +13,7 @@ from streamcatoni.estimators.point import Fit, locate
 from streamcatoni.maths.bets import Bet, MomentBet, RangeBet
 from streamcatoni.maths.buckets import Buckets
 from streamcatoni.maths.doubt import Doubt
+from streamcatoni.maths.folding import coarsened
 from streamcatoni.maths.outliers import DISTANCES, surely_forged
 from streamcatoni.maths.rough import rough_ends
 from streamcatoni.maths.scale import estimated_scale, rounded_up, seen_scale
@@ -80,6 +81,11 @@ class Inference:
         if self._sides is None:
             return self.assumptions.bounds or (-math.inf, math.inf)
         return self._sides[1].end, 0.0 - self._sides[-1].end
+
+    @cached_property
+    def coarse(self) -> Buckets:
+        """The sample in as few buckets as the capped bets need."""
+        return coarsened(self.sample, self.scale, self.assumptions.p) if self.scale else self.sample
 
     @cached_property
     def rough_ends(self) -> Pair:

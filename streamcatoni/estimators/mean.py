@@ -122,13 +122,9 @@ class CatoniMean(Univariate[float]):
         return super().name + self.assumptions.suffix
 
     @property
-    def buffer(self) -> TimedBuffer:
+    def buffer(self) -> Buffer:
         """The store of the values seen. One that is assigned is taken to have no order."""
-        if recent := self._recent:
-            self._buffer.pending.frombytes(Struct(f"{len(recent)}d").pack(*recent))
-            recent.clear()
-            self._buffer.spill()
-        return self._buffer
+        return self._flushed()
 
     @buffer.setter
     def buffer(self, buffer: Buffer) -> None:
@@ -201,7 +197,7 @@ class CatoniMean(Univariate[float]):
     @property
     def drifting(self) -> bool:
         """Whether earlier and later values differ in level. It is checked under a stated bound."""
-        timeline = self.buffer.timeline()
+        timeline = self._flushed().timeline()
         return timeline is not None and timeline.shift(self.assumptions) > DRIFT
 
     @property
@@ -238,7 +234,7 @@ class CatoniMean(Univariate[float]):
             raise ValueError(
                 f"only estimators with equal settings merge, got {self.name} and {other.name}"
             )
-        merged = self.buffer.joined(other.buffer)
+        merged = self._flushed().joined(other._flushed())
         return self._assembled(self.assumptions, merged, merged.past)
 
     def __radd__(self, other: int) -> Self:
@@ -284,6 +280,13 @@ class CatoniMean(Univariate[float]):
         self.assumptions, self._buffer, self._root = assumptions, buffer, RunningRoot(assumptions)
         self._recent: list[float] = []
         self._most_recent = 8
+
+    def _flushed(self) -> TimedBuffer:
+        if recent := self._recent:
+            self._buffer.pending.frombytes(Struct(f"{len(recent)}d").pack(*recent))
+            recent.clear()
+            self._buffer.spill()
+        return self._buffer
 
     def _inference(self) -> Inference:
         return Inference(self.buffer.view(), self.assumptions)

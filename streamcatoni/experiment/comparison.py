@@ -16,7 +16,6 @@ from streamcatoni.maths import pair
 from streamcatoni.maths.bisection import last_holding
 from streamcatoni.maths.capped import CappedEvidence, capped_bets
 from streamcatoni.maths.evidence import Evidence
-from streamcatoni.maths.folding import coarsened
 
 # With fewer forgeries than this expected in an arm, sampling error is still the larger part, and
 # no forecast is made.
@@ -51,25 +50,22 @@ def beats(a: Inference, b: Inference, sign: Sign, margin: float = 0.0) -> bool:
 def _passes(
     a: Inference, b: Inference, sign: Sign, margin: float, weighted_for: float | None = None
 ) -> bool:
-    higher, lower = (_bets(arm, weighted_for) for arm in (a, b)[::sign])
-    return bool(higher and lower and pair.beats(higher, lower, a.budget.end, margin))
+    first, second = (a, b)[::sign]
+    above, below = _bets(first, 1, weighted_for), _bets(second, -1, weighted_for)
+    return bool(above and below and pair.beats(above, below, a.budget.end, margin))
 
 
-def _bets(arm: Inference, weighted_for: float | None = None) -> pair.Bets | None:
-    """None without data or a scale. The capped bets are by default weighted for the stated rate."""
-    assumed, sample = arm.assumptions, arm.sample
-    if not sample.n or arm.scale is None:
-        return None
+def _bets(arm: Inference, sign: Sign, weighted_for: float | None = None) -> pair.Bets | None:
+    """On the rewards times `sign`; None without data or a scale."""
+    assumed, guess = arm.assumptions, oriented(arm.rough_ends, sign)[0]
     if not assumed.capped_bets:
-        above, below = arm.side(1), arm.side(-1)
-        assert above
-        assert below
-        return pair.Bets(above.evidence, below.evidence, arm.rough_ends)
-    rate = assumed.contamination
+        side = arm.side(sign)
+        return pair.Bets(side.evidence, guess) if side else None
+    if not arm.sample.n or arm.scale is None:
+        return None
+    rate, sample = assumed.contamination, arm.coarse if sign == 1 else arm.coarse.negated()
     bets = capped_bets(assumed.p, rate if weighted_for is None else weighted_for)
-    sample = coarsened(sample, arm.scale, assumed.p)
-    up, down = (CappedEvidence(s, bets, arm.scale, rate) for s in (sample, sample.negated()))
-    return pair.Bets(up, down, arm.rough_ends)
+    return pair.Bets(CappedEvidence(sample, bets, arm.scale, rate), guess)
 
 
 def inseparable(a: Inference, b: Inference, margin: float) -> bool:
@@ -139,16 +135,22 @@ def fraud_survived(
     def at(arm: Inference, rate: float) -> Inference:
         assumed = dataclasses.replace(arm.assumptions, contamination=rate)
         budget = Budget.for_pairs(assumed, assumed.delta, arms)
-        return Inference(arm.sample, assumed, budget, arm.scale)
+        sample = arm.coarse if assumed.capped_bets else arm.sample
+        return Inference(sample, assumed, budget, arm.scale)
 
     def passes(rate: float) -> bool:
         return _passes(at(a, rate), at(b, rate), sign, margin, weighted_for)
 
-    # A test that has only just passed, as most have, is settled by the first try.
-    low, high = max(1.03 * proved, 0.1 / max(a.sample.n, b.sample.n, 1)), most
-    if low >= high or not passes(low):
+    low = max(1.03 * proved, 0.1 / max(a.sample.n, b.sample.n, 1))
+    if low >= most:
         return min(proved, most)
-    return high if passes(high) else last_holding(passes, low, high, ratio=1.03)
+    # A test that has only just passed, as most have, survives little more than was stated.
+    near = min(1.25 * low, most)
+    if passes(near):
+        return (
+            most if near == most or passes(most) else last_holding(passes, near, most, ratio=1.03)
+        )
+    return last_holding(passes, low, near, ratio=1.03) if passes(low) else proved
 
 
 def difference(arm: Inference, control: Inference, arms: int) -> Difference:
@@ -177,8 +179,14 @@ def _plausible_means(arm: Inference, control: Inference, arms: int) -> pair.Regi
     # The strong adversary voids the pair test at unequal counts, so each arm stands alone.
     strong, trusted = assumed.adversary == "strong", [not r.contradicted for r in (arm, control)]
     if not strong and all(trusted):
-        a, c = map(_bets, both)
-        if a and c and (found := pair.region(a, c, budget.end)):
+        (a, minus_a), (c, minus_c) = ((_bets(each, 1), _bets(each, -1)) for each in both)
+        if (
+            a
+            and minus_a
+            and c
+            and minus_c
+            and (found := pair.region((a, minus_a), (c, minus_c), budget.end))
+        ):
             return found
     ends = [assumed.bounds or (-math.inf, math.inf)] * 2
     for row, each in enumerate(both):

@@ -19,7 +19,7 @@ import numpy as np
 
 from streamcatoni.checks import Floats
 from streamcatoni.maths.buckets import Buckets
-from streamcatoni.maths.pair import stake_pairs
+from streamcatoni.maths.pair import Weights
 
 _RUNGS = np.arange(31.0)
 # How far q dips below 1. The deepest shape has the least fee, but a value at its lowest point is
@@ -57,7 +57,7 @@ class CappedBets:
         reaches, cap_pairs = np.array([math.inf]), np.ones((1, 1))
         if rate:
             reaches, cap_pairs = max(-NormalDist().inv_cdf(rate), 0.5) * _REACHES, _CAP_PAIRS
-        self.weights: Floats = np.kron(stake_pairs(weights / weights.sum()), cap_pairs)
+        self.weights = Weights(weights / weights.sum(), cap_pairs)
 
         s = self.stakes[:, None]
         self.shapes: Floats = s**p * ((p - 1) / _DIPS) ** (p - 1) / p**p

@@ -9,11 +9,11 @@ import numpy as np
 from streamcatoni.checks import Floats
 from streamcatoni.maths.bets import WEIGHTS, Bet
 from streamcatoni.maths.buckets import Buckets, largest
-from streamcatoni.maths.pair import stake_pairs
+from streamcatoni.maths.pair import Weights
 from streamcatoni.maths.root import midpoint
 
 _LOG_WEIGHTS = np.log(WEIGHTS)
-_PAIR_WEIGHTS = stake_pairs(WEIGHTS)
+_PAIR_WEIGHTS = Weights(WEIGHTS)
 
 
 class Evidence:

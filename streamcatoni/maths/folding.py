@@ -105,7 +105,8 @@ def coarsened(sample: Buckets, scale: float, p: float) -> Buckets:
 def _coarse_lines(p: float) -> Floats:
     """In units of σ, out to half a million. Cells this wide cost a few thousandths of a fee."""
     width = 0.007 ** (1 / p)
-    return np.sinh(width * (np.arange(-round(14 / width), round(14 / width)) + 0.5))
+    lines: Floats = np.sinh(width * (np.arange(-round(14 / width), round(14 / width)) + 0.5))
+    return lines
 
 
 def _probe(values: Floats) -> Buckets:

@@ -23,11 +23,41 @@ _STEPS: Floats = np.linspace(0, 1, 41)
 _PARTS, _MOST_PARTS, _ROUNDS = 4, 16, 12
 
 
+class Weights:
+    """How a mixture is shared among the bets. An arm's wealth may leave out the last ones.
+
+    Parameters
+    ----------
+    stakes
+        Of each stake. Equal ones are paired most, being best for arms of equal count and scale.
+    caps
+        Of each two caps, if every stake has several.
+    """
+
+    def __init__(self, stakes: Floats, caps: Floats | float = 1.0) -> None:
+        rungs = np.arange(len(stakes))
+        near = np.sqrt(np.outer(stakes, stakes)) * 0.5 ** np.abs(rungs - rungs[:, None])
+        pairs = np.kron(0.8 * np.diag(stakes) + 0.2 * near / near.sum(), caps)
+        self._pairs, self._solo = (1 - 2 * SOLO) * pairs, SOLO * pairs.sum(axis=1)
+
+    def solo(self, sums: Floats) -> Floats:
+        """What one arm's bets add with none on the other."""
+        solo: Floats = _wealth(sums) @ self._solo[: sums.shape[-1]]
+        return solo
+
+    def mixture(self, a_sums: Floats, b_sums: Floats) -> Floats:
+        """The joint wealth of each row of one arm's sums with each row of the other's."""
+        a, b = _wealth(a_sums), _wealth(b_sums)
+        rows, columns = a.shape[-1], b.shape[-1]
+        both = a @ self._pairs[:rows, :columns] @ b.T
+        joint: Floats = both + np.add.outer(a @ self._solo[:rows], b @ self._solo[:columns])
+        return joint
+
+
 class Wealth(Protocol):
     """One arm's bets that its mean is above m, as the logarithm of each one's wealth."""
 
-    weights: Floats
-    """Of each of these bets with each of the other arm's. The sums may leave out the last bets."""
+    weights: Weights
     low: float
     """The least mean that the assumption allows."""
     high: float
@@ -45,12 +75,10 @@ class Wealth(Protocol):
 
 
 class Bets(NamedTuple):
-    """One arm's bets in both directions, and a guess of where each just passes."""
+    """One arm's bets in one direction, and a guess of the mean up to which they pass."""
 
-    above: Wealth
-    below: Wealth
-    """On the negated rewards."""
-    guess: tuple[float, float]
+    wealth: Wealth
+    guess: float
 
 
 class Region(NamedTuple):
@@ -62,21 +90,20 @@ class Region(NamedTuple):
     b_high: Floats
 
 
-def beats(a: Bets, b: Bets, level: float, margin: float) -> bool:
+def beats(a: Bets, negated_b: Bets, level: float, margin: float) -> bool:
     """Whether μ_a > μ_b - `margin` is proved, by refuting every pair with m_a + margin ≤ m_b."""
-    above, below = a.above, b.below
+    above, below = a.wealth, negated_b.wealth
     first, last = max(above.low, -below.high - margin), min(above.high, -below.low - margin)
     if first > last:
         return margin > 0
 
     def passes(m: float) -> bool:
-        return bool(mixture(above.sums(m), below.sums(-m - margin), above.weights) * level >= 1)
+        return bool(above.weights.mixture(above.sums(m), below.sums(-m - margin)) * level >= 1)
 
-    if not passes(min(max(a.guess[0] / 2 + (b.guess[1] - margin) / 2, first), last)):
+    if not passes(min(max(a.guess / 2 - (negated_b.guess + margin) / 2, first), last)):
         return False
     # The grid runs over m_a, and over m_b less the margin.
-    left = max(alone(above, a.guess[0], level), first)
-    right = min(-alone(below, -b.guess[1], level) - margin, last)
+    left, right = max(alone(a, level), first), min(-alone(negated_b, level) - margin, last)
     parts = _PARTS
     for _ in range(_ROUNDS):
         if left > right:
@@ -86,8 +113,8 @@ def beats(a: Bets, b: Bets, level: float, margin: float) -> bool:
         knots = np.linspace(left, right, parts + 1)
         if not all(passes(m) for m in knots[1:-1].tolist()):
             return False
-        edges, a_floors = _cells(above, knots)
-        b_floors = _cells(below, -knots[::-1] - margin)[1][::-1]
+        edges, a_floors = _cells(a, knots)
+        b_floors = _cells(negated_b, -knots[::-1] - margin)[1][::-1]
         rows, columns = np.triu(_unrefuted(a_floors, b_floors, above.weights, level)).nonzero()
         if not len(rows):
             return True
@@ -96,19 +123,19 @@ def beats(a: Bets, b: Bets, level: float, margin: float) -> bool:
     return False
 
 
-def region(a: Bets, b: Bets, level: float) -> Region | None:
-    """The pairs that neither direction refutes, each at `level`. None if they have no bounds."""
-    windows = [
-        (alone(arm.above, arm.guess[0], level), -alone(arm.below, -arm.guess[1], level))
-        for arm in (a, b)
-    ]
-    found, weights = None, a.above.weights
+def region(a: tuple[Bets, Bets], b: tuple[Bets, Bets], level: float) -> Region | None:
+    """The pairs that neither direction refutes, each at `level`. None if they have no bounds.
+
+    Each arm gives its bets on the rewards and on the negated rewards.
+    """
+    windows = [(alone(above, level), -alone(below, level)) for above, below in (a, b)]
+    found, weights = None, a[0].wealth.weights
     for _ in range(_ROUNDS):
         if not all(0 <= high - low < math.inf for low, high in windows):
             break
         a_knots, b_knots = (np.linspace(*window, _PARTS + 1) for window in windows)
-        (a_edges, a_above), (b_edges, b_above) = _cells(a.above, a_knots), _cells(b.above, b_knots)
-        a_below, b_below = _cells(a.below, -a_knots[::-1])[1], _cells(b.below, -b_knots[::-1])[1]
+        (a_edges, a_above), (b_edges, b_above) = _cells(a[0], a_knots), _cells(b[0], b_knots)
+        a_below, b_below = _cells(a[1], -a_knots[::-1])[1], _cells(b[1], -b_knots[::-1])[1]
         kept = _unrefuted(a_above, b_below[::-1], weights, level)
         kept &= _unrefuted(a_below[::-1], b_above, weights, level)
         rows, columns = kept.nonzero()
@@ -121,11 +148,12 @@ def region(a: Bets, b: Bets, level: float) -> Region | None:
     return found
 
 
-def alone(bets: Wealth, guess: float, level: float) -> float:
+def alone(side: Bets, level: float) -> float:
     """A mean below which these bets pass with no help; the least allowed if none is found."""
+    bets, guess = side
 
     def passes(m: float) -> bool:
-        return bool(_solo(_wealth(bets.sums_up_to(m)), bets.weights) * level >= 1)
+        return bool(bets.weights.solo(bets.sums_up_to(m)) * level >= 1)
 
     least, step = max(bets.low, -sys.float_info.max), bets.stride / 2
     for attempt in range(40):
@@ -138,43 +166,19 @@ def alone(bets: Wealth, guess: float, level: float) -> float:
     return bets.low
 
 
-def mixture(a_sums: Floats, b_sums: Floats, weights: Floats) -> Floats:
-    """The two arms' joint wealth, with the bets on the last axis."""
-    a, b = _wealth(a_sums), _wealth(b_sums)
-    both = ((a @ weights[: a.shape[-1], : b.shape[-1]]) * b).sum(axis=-1)
-    joint: Floats = (1 - 2 * SOLO) * both + _solo(a, weights) + _solo(b, weights)
-    return joint
-
-
-def stake_pairs(weights: Floats) -> Floats:
-    """The weight of each two stakes. Equal ones are best for arms of equal count and scale."""
-    rungs = np.arange(len(weights))
-    near = np.sqrt(np.outer(weights, weights)) * 0.5 ** np.abs(rungs - rungs[:, None])
-    pairs: Floats = 0.8 * np.diag(weights) + 0.2 * near / near.sum()
-    return pairs
-
-
-def _solo(wealth: Floats, weights: Floats) -> Floats:
-    solo: Floats = SOLO * (wealth @ weights[: wealth.shape[-1]].sum(axis=1))
-    return solo
-
-
 @np.errstate(over="ignore", invalid="ignore")
-def _cells(bets: Wealth, knots: Floats) -> tuple[Floats, Floats]:
-    """The edges of a finer grid, and a lower bound on the wealth within each of its cells."""
-    floors = np.array([bets.floors(*ends, _STEPS) for ends in pairwise(knots.tolist())])
+def _cells(bets: Bets, knots: Floats) -> tuple[Floats, Floats]:
+    """The edges of a finer grid, and a lower bound on the sums within each of its cells."""
+    floors = np.array([bets.wealth.floors(*ends, _STEPS) for ends in pairwise(knots.tolist())])
     edges = np.append(knots[:-1, None] + np.diff(knots)[:, None] * _STEPS[:-1], knots[-1])
-    return edges, _wealth(np.concatenate(np.minimum(floors[:, :-1], floors[:, 1:])))
+    return edges, np.concatenate(np.minimum(floors[:, :-1], floors[:, 1:]))
 
 
-def _unrefuted(a: Floats, b: Floats, weights: Floats, level: float) -> NDArray[np.bool_]:
+def _unrefuted(a: Floats, b: Floats, weights: Weights, level: float) -> NDArray[np.bool_]:
     """For each of a's cells and each of b's, whether the mixture may be short of its level."""
-    joint = (1 - 2 * SOLO) * (a @ weights[: a.shape[1], : b.shape[1]] @ b.T)
-    joint += _solo(a, weights)[:, None] + _solo(b, weights)
-    passed: NDArray[np.bool_] = joint * level >= 1
-    return ~passed
+    return ~(weights.mixture(a, b) * level >= 1)
 
 
 def _wealth(sums: Floats) -> Floats:
     # Capping only lowers the mixture and keeps products finite. Subnormal numbers are slow.
-    return np.where(sums > -300, np.exp(sums.clip(-300, 300)), 0.0)
+    return np.exp(np.minimum(sums, 300), out=np.zeros(sums.shape), where=sums > -300)

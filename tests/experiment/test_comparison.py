@@ -8,7 +8,6 @@ import pytest
 from streamcatoni import Experiment
 from streamcatoni.estimators.assumptions import Assumptions
 from streamcatoni.estimators.inference import Inference
-from streamcatoni.maths import pair
 from streamcatoni.maths.buckets import Buckets
 from streamcatoni.maths.capped import capped_bets
 from streamcatoni.simulate import Gaussian, Huber, Lognormal, ZeroInflated, sample
@@ -27,9 +26,7 @@ def test_an_arm_is_dropped_where_the_defined_mixture_reaches_its_share_of_delta(
     noise, bets = np.random.default_rng(0).uniform(-1, 1, 150), capped_bets(2.0, 0.01)
     best, rival = noise + 0.47, noise
     weakest = min(
-        pair.mixture(
-            *(reference.capped_sums(bets, z, 0.01) for z in (best - m, m - rival)), bets.weights
-        )
+        bets.weights.mixture(*(reference.capped_sums(bets, z, 0.01) for z in (best - m, m - rival)))
         for m in np.linspace(0.1, 0.4, 13)
     )
     # The matched test keeps a tenth of δ, in case it must take over.

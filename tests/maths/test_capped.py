@@ -36,8 +36,9 @@ def test_a_bet_is_fair_at_the_bound_whatever_is_forged(p, rate, q, sign, forged)
 @given(orders, rates)
 def test_the_weights_sum_to_one(p, rate):
     bets = capped_bets(p, rate)
-    assert np.allclose(bets.weights, bets.weights.T)
-    assert (bets.weights.sum(), np.exp(bets.log_shares).sum()) == pytest.approx((1, 1))
+    nothing = np.zeros(bets.caps.size)
+    assert bets.weights.mixture(nothing, nothing) == pytest.approx(1)
+    assert np.exp(bets.log_shares).sum() == pytest.approx(1)
 
 
 @given(st.integers(0, 2**32), orders, rates)

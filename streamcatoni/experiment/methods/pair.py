@@ -15,9 +15,9 @@ from streamcatoni.experiment.methods.protocol import Arms
 from streamcatoni.experiment.settings import Arm, Settings
 from streamcatoni.maths.buckets import Buckets
 
-# Two rough intervals just touch at a separation of 1. The pair test passes from about 0.71, or
-# from 0.5 where a range limits the stakes.
-_NEAR, _NEAR_IN_RANGE = 0.64, 0.48
+# Two rough intervals just touch at a separation of 1. The pair test passes from about 0.71, from
+# 0.5 where a range limits the stakes, and from 0.84 once the choice among the caps matters.
+_NEAR, _NEAR_IN_RANGE, _NEAR_WITH_CAPS = 0.66, 0.48, 0.8
 
 
 class Source(Protocol):
@@ -53,7 +53,7 @@ class PairTest:
         self._next_forecast, self.contradicted = stored.next_forecast, stored.contradicted
         shared = settings.assumptions[settings.arms[0]]
         self._budget = Budget.for_pairs(shared, settings.delta, len(settings.arms))
-        self._near = _NEAR_IN_RANGE if settings.bounds else _NEAR
+        self._near, self._capped = _NEAR, shared.capped_bets
         self._counts: Mapping[Arm, int] = {}
         self._last = False
         # This phase's arms: as the cheapest route gave them, and in the form that tests use.
@@ -66,7 +66,11 @@ class PairTest:
 
     def ranking(self, counts: Mapping[Arm, int], last: bool) -> list[Arm]:
         self._counts, self._last, self._glanced, self._tested = counts, last, {}, {}
-        tested = self._last_tested
+        tested, settings = self._last_tested, self._settings
+        caps_matter = self._capped and settings.contamination * min(counts.values()) >= 0.5
+        self._near = (
+            _NEAR_IN_RANGE if settings.bounds else _NEAR_WITH_CAPS if caps_matter else _NEAR
+        )
         self.contradicted = tuple(arm for arm in self.contradicted if arm in counts)
         # One arm that still contradicts the assumptions is enough to suspend everything.
         for arm in self.contradicted:
