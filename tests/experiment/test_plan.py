@@ -43,6 +43,19 @@ def test_the_samples_are_within_a_factor_two_of_simulated_runs(name):
     assert np.abs(np.log2(np.divide(found.planned, found.simulated))).max() <= 1
 
 
+@pytest.mark.parametrize(
+    "name",
+    [
+        "std: Gaussian, gap 0.2σ, 3 times too high",
+        "std: lognormal, gap 0.17σ, ε = 1%",
+        "pilot: lognormal, 10 and 11.5, ε = 0.5%, 4 arms",
+    ],
+)
+def test_halfway_a_verdict_forecasts_what_remains(name):
+    (ratios,) = CASES[name].remaining(runs=16, shares=(0.5,))
+    assert 0.5 < np.nanmedian(ratios) < 2
+
+
 def test_the_smallest_gap_parts_winners_from_inconclusive_runs():
     law = StudentT(4, scale=math.sqrt(0.5))
     options = {"std": 1, "contamination": 0.05}

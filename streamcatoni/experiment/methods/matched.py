@@ -9,6 +9,7 @@ import numpy as np
 from streamcatoni.checks import Floats
 from streamcatoni.estimators.assumptions import Pair
 from streamcatoni.experiment.cautions import Cautions, Matching, Objection
+from streamcatoni.experiment.methods.growth import growth_until
 from streamcatoni.experiment.methods.protocol import Arms
 from streamcatoni.experiment.observations import Observations
 from streamcatoni.experiment.series import Series
@@ -17,8 +18,6 @@ from streamcatoni.maths.matched import Bets, log_weights
 
 # With fewer forgeries than this expected in an arm, no forecast ends a test.
 _FEWEST_FORGERIES = 30
-# About what the mixture costs beyond the best stake, in nats.
-_MIXING = 1.3
 # A covariate that favours an arm by this many standard errors may not have been fixed beforehand.
 # The lead must then stand without it, by the second figure.
 _SUSPECT, _PLAIN_LEAD = 1.5, 2.0
@@ -184,12 +183,16 @@ class MatchedTest:
 
     def growth_needed(self, arm: Arm, rival: Arm, margin: float) -> float:
         """A forecast of the factor by which the rewards must grow before `arm` passes."""
-        lead = self.lead(arm, rival)
-        if not lead or (room := lead.estimate - lead.fakeable + margin) <= lead.error / 2:
+        if not (lead := self.lead(arm, rival)):
             return math.inf
-        nats = _MIXING - math.log(self._level * self.series.share_of_delta)
+        bets, odds = self._bets(arm, rival), self._odds(self._level)
+
+        def passes(growth: float, luck: float) -> bool:
+            effect = -(margin + luck) * self.unit
+            return Bets(growth * bets.parts).refute(effect, self.series.contamination, odds)
+
         fewest = min(map(self.count, (arm, rival)))
-        return max(2 * nats * (lead.error / room) ** 2, self.cautions.least / fewest)
+        return max(growth_until(passes, lead.error), self.cautions.least / fewest)
 
     def lowest(self, arm: Arm, rival: Arm) -> float:
         """The proved lower end of the lead."""

@@ -4,25 +4,25 @@ import math
 from collections.abc import Mapping
 
 from streamcatoni.checks import listing
-from streamcatoni.experiment.accounting import TestName, delta_of, end_level
+from streamcatoni.experiment.accounting import TestName
+from streamcatoni.experiment.methods.growth import pair_growth
 from streamcatoni.experiment.methods.guardrails import Guardrail
 from streamcatoni.experiment.methods.matched import MatchedTest
 from streamcatoni.experiment.methods.protocol import GROWTH, Outlook, Standing
-from streamcatoni.experiment.settings import Arm, Settings
-
-# About what the pair test's mixture costs beyond its best bet, in nats.
-_MIXING = 1.8
+from streamcatoni.experiment.observations import Observations
+from streamcatoni.experiment.settings import Arm
 
 
 def outlook_of(
     matched: MatchedTest,
     guardrails: Mapping[str, Guardrail],
-    settings: Settings,
+    observations: Observations,
     standing: Standing,
     leader: Arm,
     test: TestName,
 ) -> Outlook:
-    margin, waits, growth = settings.margin, [], [GROWTH]
+    settings = observations.settings
+    margin, waits, growth = settings.margin, [], []
     variants = [arm for arm in standing.active if arm != settings.control]
     rivals = [] if settings.tolerance else [arm for arm in standing.active if arm != leader]
     out_of_reach = False
@@ -30,11 +30,9 @@ def outlook_of(
         lead = matched.lead(leader, rival)
         out_of_reach |= bool(lead and lead.fakeable and lead.estimate + margin <= lead.fakeable)
         if test == "pair":
-            growth.append(_pair_growth(matched, settings, leader, rival))
             if settings.scale_estimated and (found := matched.objection(leader, rival, margin)):
                 waits += [found.text] * found.rare_values
             continue
-        growth.append(matched.growth_needed(leader, rival, margin))
         if matched.beats(leader, [rival], margin):
             least = 0 if standing.out_of_data else matched.cautions.least
             if min(matched.count(leader), matched.count(rival)) < least:
@@ -53,20 +51,30 @@ def outlook_of(
         if unsure:
             waits.append(f"{arm!r} is not yet proved within the tolerance of {listing(unsure)}")
     remaining = None
-    if max(growth) < math.inf:
-        needed = (max(growth) - 1) * sum(map(matched.count, standing.active))
+    own = _growths(observations, matched, leader, rivals, test)
+    if (most := max([GROWTH, *growth, *own.values()])) < math.inf:
+        # A rival takes rewards until it is settled, and the control until the end.
+        own.pop(settings.control if guardrails else leader, None)  # type: ignore[arg-type]
+        needed = sum((own.get(arm, most) - 1) * matched.count(arm) for arm in standing.active)
         remaining = int(float(f"{math.ceil(needed):.2g}"))
     return Outlook(remaining, waits[0] if waits else None, out_of_reach)
 
 
-def _pair_growth(matched: MatchedTest, settings: Settings, leader: Arm, rival: Arm) -> float:
-    """The pair test pays for the stated spread, whatever the rewards' own."""
-    lead, scale = matched.lead(leader, rival), settings.stated_scale
-    if not lead or settings.moment:
-        return math.inf
-    counts = matched.count(leader), matched.count(rival)
-    error = scale * math.sqrt(1 / counts[0] + 1 / counts[1]) if scale else lead.error
-    if (room := lead.estimate - lead.fakeable + settings.margin) <= lead.error / 2:
-        return math.inf
-    nats = _MIXING - math.log(end_level(settings, delta_of(settings, "pair")))
-    return max(2 * nats * (error / room) ** 2, settings.least_samples / min(counts))
+def _growths(
+    observations: Observations, matched: MatchedTest, leader: Arm, rivals: list[Arm], test: TestName
+) -> dict[Arm, float]:
+    """Until each rival is settled. The test is asked of the closest, and the others are scaled."""
+    margin = observations.settings.margin
+    leads = {rival: lead for rival in rivals if (lead := matched.lead(leader, rival))}
+    if not rivals or len(leads) < len(rivals):
+        return dict.fromkeys(rivals, math.inf)
+    rooms = {r: (lead.estimate + margin) / (lead.error or 1.0) for r, lead in leads.items()}
+    closest = min(rivals, key=rooms.__getitem__)
+    if test == "pair":
+        most = pair_growth(observations, leader, closest, leads[closest].error)
+    else:
+        most = matched.growth_needed(leader, closest, margin)
+    if rooms[closest] <= 0 or margin:
+        return dict.fromkeys(rivals, most)
+    soonest = observations.settings.least_samples / min(map(matched.count, [leader, closest]))
+    return {r: max(most * (rooms[closest] / room) ** 2, soonest, 1) for r, room in rooms.items()}

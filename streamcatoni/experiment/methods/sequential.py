@@ -125,7 +125,9 @@ class Sequential:
     def outlook(self, standing: Standing, leader: Arm, test: TestName) -> Outlook:
         if not self._matched:
             return Outlook()
-        return outlook_of(self._matched, self._guardrails, self._settings, standing, leader, test)
+        return outlook_of(
+            self._matched, self._guardrails, self._observations, standing, leader, test
+        )
 
     def _phase_is_due(self, standing: Standing) -> bool:
         """The total has grown, or an arm with a small share has doubled without that."""
