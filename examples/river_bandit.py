@@ -1,11 +1,11 @@
-"""Three River policies choose among checkout pages while a bot inflates the worst one's revenue."""
+"""Four River policies choose among checkout pages while a bot inflates the worst one's revenue."""
 
 import collections
 import random
 
 from river import bandit
 
-from streamcatoni import AECat, CatoniMean
+from streamcatoni import AECat, CatoniMean, CatoniUCB
 
 REVENUE = {"control": 10.0, "wallet": 12.0, "popup": 9.0}
 
@@ -23,10 +23,11 @@ def play(policy, steps=10_000):
 
 
 def main():
-    aecat = AECat(std=6.0, contamination=0.01)
+    aecat = AECat(contamination=0.01)
     policies = {
         "EpsilonGreedy": bandit.EpsilonGreedy(0.1, seed=0),
         "EpsilonGreedy with CatoniMean": bandit.EpsilonGreedy(0.1, reward_obj=CatoniMean(), seed=0),
+        "CatoniUCB": CatoniUCB(seed=0),
         "AECat": aecat,
     }
     for name, policy in policies.items():

@@ -7,7 +7,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 
-from benchmarks.speed import components, decisions, means, published, service, startup
+from benchmarks.speed import client, components, decisions, means, published, service, startup
 from benchmarks.speed.timing import Table, markdown
 
 SECTIONS: dict[str, Callable[[int], Iterator[Table]]] = {
@@ -26,6 +26,7 @@ SECTIONS: dict[str, Callable[[int], Iterator[Table]]] = {
     "published": published.methods,
     "startup": startup.startup,
     "runner": service.runner,
+    "client": client.client,
 }
 # This one prints its own table, and has no target.
 FILES = [sys.executable, "-m", "benchmarks.files", "--only", "speed", "--repeats", "2"]

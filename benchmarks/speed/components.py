@@ -7,9 +7,9 @@ from typing import Any
 from river import anomaly, linear_model, metrics, model_selection, optim, preprocessing, stats
 
 import streamcatoni as ours
-from benchmarks.speed.inputs import SETTINGS, cases, sample, up_to
+from benchmarks.speed.inputs import SETTINGS, SHAPES, cases, sample, up_to
 from benchmarks.speed.means import feed_and_read
-from benchmarks.speed.timing import Table, quoted
+from benchmarks.speed.timing import Table, Target, quoted
 
 Make = Callable[[], Any]
 Rows = list[tuple[dict[int, float], float]]
@@ -116,16 +116,27 @@ def rolling(most: int) -> Iterator[Table]:
                 stat.update(x)
             stat.get()
 
-    table = Table("`RollingCatoniMean`", "value")
-    for size in (100, 1000):
-        for reads, work, n in (("each", feed_and_read, 2000), ("each 1,000th", read_rarely, 10**5)):
-            for shape in ("heavy-tailed", "contaminated"):
-                values = sample(shape, min(n, most)).tolist()
-                mine = {
-                    name: partial(work, partial(ours.RollingCatoniMean, size, **options), values)
-                    for name, options in SETTINGS.items()
-                }
-                peer = partial(work, partial(stats.RollingQuantile, 0.5, size), values)
-                case = f"window {size:,}, {shape}, `get` after {reads} value"
-                table.time(case, mine, {"`RollingQuantile`": peer}, len(values))
-    yield table
+    def time_means(
+        table: Table, case: str, work: Any, makers: dict[str, Make], values: Any
+    ) -> None:
+        peers = {"`MAD`": stats.MAD, "`RollingQuantile`": partial(stats.RollingQuantile, 0.5, 100)}
+        jobs = [
+            {name: partial(work, f, values) for name, f in fs.items()} for fs in (makers, peers)
+        ]
+        table.time(case, *jobs, len(values))
+
+    fading = Table("`EWCatoniMean`: `update` then `get`", "value", (Target("`MAD`", 1 / 3),))
+    each = Table("`RollingCatoniMean`: `update` then `get`", "value", (Target("`MAD`", 0.07),))
+    rarely = Table("`RollingCatoniMean`: `get` after each 1,000th `update`", "value")
+    for shape in SHAPES:
+        values = sample(shape, min(30_000, most)).tolist()
+        time_means(fading, shape, feed_and_read, {"0.1": partial(ours.EWCatoniMean, 0.1)}, values)
+        for size in (100, 1000, 10_000):
+            mine = {
+                name: partial(ours.RollingCatoniMean, size, **options)
+                for name, options in SETTINGS.items()
+            }
+            time_means(each, f"window {size:,}, {shape}", feed_and_read, mine, values)
+            if shape == "contaminated":
+                time_means(rarely, f"window {size:,}", read_rarely, mine, values)
+    yield from (fading, each, rarely)

@@ -3,12 +3,13 @@
 import sys
 from collections import deque
 from collections.abc import Callable
+from typing import Any
 
 from river import optim
 from river.metrics.base import RegressionMetric
 
 from streamcatoni.checks import number
-from streamcatoni.components.rolling import exact_estimate
+from streamcatoni.components.window import Window
 from streamcatoni.estimators.mean import CatoniMean
 from streamcatoni.estimators.pickling import VersionedPickle
 
@@ -21,8 +22,8 @@ class CatoniMetric(RegressionMetric, VersionedPickle):
     """The robust mean of a per-sample loss: `CatoniMean` where River's metrics have `stats.Mean`.
 
     It works in `utils.Rolling` for windows of up to 10,000 samples, and takes no weights. Rare huge
-    errors are set aside whether the target or the model is to blame, so watch a plain metric too
-    if the model may misbehave.
+    errors are set aside whether the target or the model is to blame. `set_aside` counts them,
+    and the printed metric shows the count.
 
     Parameters
     ----------
@@ -56,37 +57,54 @@ class CatoniMetric(RegressionMetric, VersionedPickle):
         # the first one they alone are used.
         self._losses: deque[float] | None = deque()
         self._reverted = False
+        self._window: Window | None = None
 
     @property
     def works_with_weights(self) -> bool:
         return False
 
+    @property
+    def set_aside(self) -> int:
+        """How many errors were too large to count. Many mean that the model, too, is to blame."""
+        return (self._window or self._mean).set_aside
+
     def update(self, y_true: float, y_pred: float, w: float = 1.0) -> None:
         """Add a sample. Both values must be finite."""
+        if self._window:
+            self._window.expect_repeat()
+            self._window.add(self._checked(y_true, y_pred, w))
+            return
         loss = self._checked(y_true, y_pred, w)
-        if not self._reverted:
-            self._mean.update(loss)
+        self._mean.update(loss)
         if self._losses is not None:
             self._losses.append(loss)
-            if len(self._losses) > REVERTIBLE + 1 and not self._reverted:
+            if len(self._losses) > REVERTIBLE + 1:
                 self._losses = None
 
     def revert(self, y_true: float, y_pred: float, w: float = 1.0) -> None:
-        """Take back a sample, exactly."""
+        """Take back a sample."""
         loss = self._checked(y_true, y_pred, w)
         if self._losses is None:
             raise ValueError(f"the first revert must come within {REVERTIBLE:,} samples")
+        window = self._window or Window(self._mean.assumptions, self._losses)
         try:
-            self._losses.remove(loss)
+            window.remove(loss)
         except ValueError:
             raise ValueError(f"no sample had y_true={y_true} and y_pred={y_pred}") from None
-        self._reverted = True
+        self._window, self._reverted = window, True
 
     def get(self) -> float:
         """The robust mean of the losses; 0.0 when empty."""
-        if self._reverted:
-            return exact_estimate(self._losses or (), self._mean.assumptions)
-        return self._mean.get()
+        return (self._window or self._mean).get()
+
+    def __repr__(self) -> str:
+        aside = self.set_aside
+        return super().__repr__() + (f" ({aside:,} set aside)" if aside else "")
+
+    def _restore(self, learnt: dict[str, Any]) -> None:
+        super()._restore(learnt)
+        if self._reverted and self._losses is not None:
+            self._window = Window(self._mean.assumptions, self._losses)
 
     def _eval(self, y_true: float, y_pred: float) -> float:
         """One sample's loss, under the name that River's mean metrics give it."""

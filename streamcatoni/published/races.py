@@ -215,8 +215,9 @@ class MultiLayerRace(_Race):
     """For an unknown budget: log₂ T eliminations, of which the j-th is drawn with probability 2^-j.
 
     Some layer is drawn rarely enough to meet little corruption, and it overrules those below, so
-    the regret grows in proportion to the corruption that really occurs. With
-    l = log(4KT log₂(T)/δ) the half-width is sqrt(l/n) + l/n.
+    the regret grows in proportion to the corruption C that really occurs, over the gap Δ. With
+    l = log(4KT log₂(T)/δ) the half-width is sqrt(l/n) + l/n, so recovery from an attack may take
+    4KCl/Δ² rounds.
 
     Parameters
     ----------

@@ -1,4 +1,4 @@
-"""`CatoniMean` and `RollingCatoniMean` in the places where River takes `stats.Mean`."""
+"""Our means in the places where River takes `stats.Mean`."""
 
 import copy
 import pickle
@@ -7,13 +7,18 @@ import random
 import pytest
 from river import bandit, compose, dummy, feature_extraction, linear_model, preprocessing, stats
 
-from streamcatoni import CatoniMean, RollingCatoniMean
+from streamcatoni import CatoniMean, EWCatoniMean, RollingCatoniMean
 
 MEANS = {"a": 10.0, "b": 20.0}
 
 
 @pytest.fixture(
-    params=[CatoniMean(), CatoniMean(std=1.0, contamination=0.03), RollingCatoniMean(100)],
+    params=[
+        CatoniMean(),
+        CatoniMean(std=1.0, contamination=0.03),
+        RollingCatoniMean(100),
+        EWCatoniMean(0.02),
+    ],
     ids=lambda stat: stat.name,
 )
 def stat(request):

@@ -50,7 +50,16 @@ def test_rolling():
     for i, y in enumerate([1e18, *NOISE[:200]]):
         metric.update(y, 0.0)
         stat.update(abs(y))
-        assert i < 50 or metric.get() == stat.get()
+        assert i < 50 or metric.get() == pytest.approx(stat.get(), abs=0.03)
+    assert pickle.loads(pickle.dumps(metric)).get() == pytest.approx(stat.get(), abs=0.03)
+
+
+def test_it_says_how_many_errors_it_set_aside():
+    truths = [*NOISE[:300], *[1e4] * 7]
+    for metric in CatoniMAE(), utils.Rolling(CatoniMAE, window_size=200):
+        assert scored(metric, truths).set_aside == 7
+        assert repr(metric).endswith("(7 set aside)")
+    assert "aside" not in str(scored(CatoniMAE(), NOISE))
 
 
 def test_revert_is_refused_when_it_cannot_be_exact():

@@ -17,5 +17,5 @@ def test_the_robust_pipeline_at_least_halves_the_error_on_corrupted_data(seed):
 
 def test_the_bot_fools_a_plain_policy_but_not_aecat():
     assert river_bandit.play(bandit.EpsilonGreedy(0.1, seed=0)).most_common(1)[0][0] == "popup"
-    policy = AECat(std=6.0, contamination=0.01)
+    policy = AECat(contamination=0.01)
     assert river_bandit.play(policy).most_common(1)[0][0] == policy.verdict.best == "wallet"

@@ -1,9 +1,11 @@
+import datetime as dt
 import math
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from river import utils
 
 from streamcatoni import CatoniMean, RollingCatoniMean
 from streamcatoni.estimators.assumptions import Assumptions
@@ -37,6 +39,62 @@ def test_a_large_window_is_not_summarised():
     stat.update_many(values)
     exact = locate(sorted(values[-20_000:].tolist()), [1.0] * 20_000, Assumptions())
     assert stat.get() == exact.centre
+
+
+def awkward(kind, n):
+    rng = np.random.default_rng(0)
+    noise = rng.standard_t(3, n)
+    return {
+        "heavy": noise,
+        "forged": np.where(rng.random(n) < 0.02, 1e12, noise),
+        "trend": noise + np.arange(n) / 20,
+        "mostly zero": (rng.random(n) < 0.05) * (3 + noise),
+        "constant, then not": noise * (np.arange(n) > n / 2),
+    }[kind]
+
+
+@pytest.mark.parametrize("kind", ["heavy", "forged", "trend", "mostly zero", "constant, then not"])
+@pytest.mark.parametrize("settings", SETTINGS)
+@pytest.mark.parametrize("size", [100, 1000])
+def test_steps_stay_near_the_root(kind, settings, size):
+    values, stat = awkward(kind, 4 * size), RollingCatoniMean(size, **settings)
+    gaps = []
+    for count, x in enumerate(values.tolist(), 1):
+        stat.update(x)
+        stepped = stat.get()
+        if count >= size and count % (size // 20 + 2) == 0:
+            window, exact = values[count - size : count], stat.clone()
+            exact.update_many(window)
+            error = max(window[window < 1e12].std(), 1.0) / math.sqrt(size)
+            gaps.append(abs(stepped - exact.get()) / error)
+    assert np.mean(gaps) < 0.4 and max(gaps) < 1.5
+
+
+@pytest.mark.parametrize("settings", SETTINGS)
+@pytest.mark.parametrize("past", [1e18, -1.7e308])
+def test_a_wild_stretch_leaves_no_trace_in_a_stepped_window(settings, past):
+    stat, values = RollingCatoniMean(200, **settings), 2 + awkward("heavy", 200) / 10
+    for x in [*values.tolist(), *[past] * 130, *values.tolist()]:
+        stat.update(x)
+        assert math.isfinite(stat.get())
+    assert stat.get() == pytest.approx(values.mean(), abs=0.01)
+
+
+def test_in_rivers_windows():
+    sized, rolled = RollingCatoniMean(60), utils.Rolling(RollingCatoniMean, window_size=60)
+    timed = utils.TimeRolling(RollingCatoniMean, period=dt.timedelta(minutes=60))
+    for minute, x in enumerate(awkward("forged", 500).tolist()):
+        t = dt.datetime(2027, 1, 1) + dt.timedelta(minutes=minute)
+        for stat, when in (sized, {}), (rolled, {}), (timed, {"t": t}):
+            if minute % 7 == 0:
+                with pytest.raises(ValueError, match="x must be"):
+                    stat.update(math.nan, **when)
+            stat.update(x, **when)
+            assert sorted(stat._values) == sorted(sized._values)
+            assert stat.get() == pytest.approx(sized.get(), abs=0.15)
+    assert sized.set_aside == timed.set_aside == sum(x == 1e12 for x in sized._values)
+    with pytest.raises(ValueError, match="cannot be reverted"):
+        sized.revert(12345.0)
 
 
 def test_follows_a_shift_through_forgeries():

@@ -91,3 +91,9 @@ def test_what_if_counts_wrong_winners():
     fooled = what_if(laws, {"b": Huber(0.5, 5)}, **options)
     assert (fooled.statuses, fooled.wrong) == ({"winner": 3}, 3)
     assert fooled.samples == what_if(laws, {"b": Huber(0.5, 5)}, **options).samples
+
+
+def test_what_if_needs_only_the_contamination():
+    laws = {"a": Gaussian(1), "b": Gaussian(0)}
+    outcomes = what_if(laws, {"b": Huber(0.005, 1e6)}, runs=3, contamination=0.01)
+    assert (outcomes.statuses, outcomes.wrong) == ({"winner": 3}, 0)

@@ -1,0 +1,1 @@
+"""The River components beside River's own, on streams that change."""
