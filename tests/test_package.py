@@ -9,8 +9,9 @@ import streamcatoni
 from streamcatoni.extras import MissingExtra, needs
 
 HEAVY = {
-    *("aiomqtt", "paho", "iotcore", "aiohttp", "prometheus_client", "matplotlib", "plotly", "rich"),
+    *("aiomqtt", "paho", "iotcore", "aiohttp", "prometheus_client", "matplotlib", "plotly"),
     *("duckdb", "pyarrow", "pandas", "polars", "dask", "scipy.stats", "river.bandit"),
+    "rich.console",
 }
 
 

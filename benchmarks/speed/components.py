@@ -4,7 +4,16 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
-from river import anomaly, linear_model, metrics, model_selection, optim, preprocessing, stats
+from river import (
+    anomaly,
+    bandit,
+    linear_model,
+    metrics,
+    model_selection,
+    optim,
+    preprocessing,
+    stats,
+)
 
 import streamcatoni as ours
 from benchmarks.speed.inputs import SETTINGS, SHAPES, cases, sample, up_to
@@ -42,6 +51,13 @@ def _score(make: Make, rows: Rows) -> None:
     for x, y in rows:
         metric.update(y, x[0])
     metric.get()
+
+
+def _play(make: Make, rows: Rows) -> None:
+    policy, arms = make(), range(FEATURES)
+    for rewards, _ in rows:
+        arm = policy.pull(arms)
+        policy.update(arm, rewards[arm])
 
 
 def _linear(**options: Any) -> Any:
@@ -82,6 +98,12 @@ _PAIRS: list[tuple[str, Callable[[Make, Rows], None], dict[str, Make], dict[str,
         _regress,
         {"TargetCatoniScaler": lambda: ours.TargetCatoniScaler(_linear())},
         {"TargetStandardScaler": lambda: preprocessing.TargetStandardScaler(_linear())},
+    ),
+    (
+        "A bandit on 5 arms: pull and update",
+        _play,
+        {"CatoniUCB": ours.CatoniUCB},
+        {"UCB": partial(bandit.UCB, 1.0)},
     ),
     ("Metrics: update", _score, {"CatoniMAE": ours.CatoniMAE}, {"MAE": metrics.MAE}),
     (

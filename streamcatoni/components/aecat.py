@@ -19,8 +19,8 @@ from streamcatoni.experiment.verdict import Verdict
 # Pulls are drawn up for this many laps of the arms at a time.
 _LAPS = 32
 # Checking a final verdict costs as much as a phase. It is done whenever the rewards have grown by
-# a sixteenth, within these limits.
-_CHECK_GAPS = 256, 8192
+# a quarter, within these limits.
+_CHECK_GAPS = 1024, 65_536
 
 
 def _from_version_1(old: dict[str, Any]) -> dict[str, Any]:
@@ -188,7 +188,7 @@ class AECat(FixedArmsPolicy):
             return
         self._watch = self._watch or DeclineWatch.over(experiment, playing[0])
         least, most = _CHECK_GAPS
-        self._check_at = self._n + min(max(experiment.samples // 16, least), most)
+        self._check_at = self._n + min(max(experiment.samples // 4, least), most)
 
     def _restore(self, learnt: dict[str, Any]) -> None:
         super()._restore(learnt)
@@ -196,11 +196,13 @@ class AECat(FixedArmsPolicy):
             self._follow()
 
     def _pull(self, arm_ids: Sequence[ArmID]) -> ArmID:
+        if arm_ids is self._arms and self._lap:
+            return self._lap.pop()
         if self._experiment.done is (self._watch is None):
             # The experiment was concluded or reconfigured from outside.
             self._follow()
         if arm_ids is self._arms:
-            return (self._lap or self._next_laps()).pop()
+            return self._next_laps().pop()
         return self._pull_among(arm_ids)
 
     def _shares(self, arms: Sequence[ArmID]) -> list[float] | None:

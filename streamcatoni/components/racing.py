@@ -7,7 +7,7 @@ from river.metrics.base import RegressionMetric
 from river.model_selection.base import ModelSelectionRegressor
 
 from streamcatoni.checks import integer, number
-from streamcatoni.components.metrics import WORST, CatoniMAE, capped_loss
+from streamcatoni.components.metrics import CatoniMAE, capped_loss
 from streamcatoni.components.profiles import Profile
 from streamcatoni.estimators.assumptions import DEFAULTS, Pair, Std
 from streamcatoni.estimators.mean import CatoniMean
@@ -19,6 +19,8 @@ from streamcatoni.experiment.verdict import Verdict
 
 # In units from the mean of the rows' least losses.
 _WILD = 40.0
+# A loss counts as at most about this many times the best model's.
+_WORST_RATIO = 100.0
 _NOT_CERTIFIED = Finding(
     "learning_models",
     "The models' losses depend on each other and drift as the models learn, so a race is never "
@@ -140,19 +142,20 @@ class RacingRegressor(ModelSelectionRegressor, VersionedPickle):
             self.best_model.learn_one(x, y, **kwargs)
             return
         losses = {i: capped_loss(self._loss, y, models[i].predict_one(x)) for i in self._losses}
-        if WORST in losses.values():
-            losses = _with_penalties(losses)
+        least, usual = min(losses.values()), self._least_losses
+        # A model that has diverged would pass for a flood of forgeries, and hold the race.
+        cap = least + (_WORST_RATIO * (abs(least) + abs(usual.mean)) or 1.0)
         for index in losses:
             models[index].learn_one(x, y, **kwargs)
         if self._n == self.burn_in:
             self._losses = self._fresh_losses()
         self._n += 1
         # A row that even the best model misses wildly has a wild target, and tells no model apart.
-        least, usual = min(losses.values()), self._least_losses
         counts = self._n > self.burn_in and least <= usual.mean + _WILD * usual.unit
         usual.add(least)
         events: list[Event] = []
         for index, loss in losses.items():
+            loss = min(loss, cap)
             self._losses[index].update(loss)
             if counts:
                 events += self._experiment.observe(index, loss)
@@ -173,13 +176,3 @@ class RacingRegressor(ModelSelectionRegressor, VersionedPickle):
 
     def _keep(self, survivors: Collection[object]) -> None:
         self._losses = {i: losses for i, losses in self._losses.items() if i in survivors}
-
-
-def _with_penalties(losses: dict[int, float]) -> dict[int, float]:
-    """A loss that overflowed or is NaN, as ten times the worst of the others.
-
-    A constant 1e308 has no spread to measure a gap by, so a broken model would never be dropped.
-    """
-    worst = max((loss for loss in losses.values() if loss < WORST), default=WORST)
-    penalty = min(10 * abs(worst) or 1.0, WORST)
-    return {index: min(loss, penalty) for index, loss in losses.items()}

@@ -73,7 +73,7 @@ def test_picks_a_learning_rate_on_real_data():
     for x, y in datasets.TrumpApproval():
         race.learn_one(x, y)
     assert race.best_model is race.models[2]
-    assert race.models[0] not in race.active_models
+    assert race.active_models == [race.best_model]
 
 
 def test_bad_input():
