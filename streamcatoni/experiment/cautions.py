@@ -20,7 +20,7 @@ _ENOUGH, _TELLING = 2500, 11
 _LASTING = 60
 # Values this many ranges above the cap are a kind of their own, and no tail of the rest. An arm in
 # which they weigh this many times less than in the other has none to speak of.
-_APART, _FAR_FEWER = 5.0, 15.0
+_APART, _FAR_FEWER = 20.0, 15.0
 # No genuine value is this many times the cap.
 _NO_PURCHASE = 1e6
 # A value this many of another arm's ranges beyond it is more likely a fault than an effect.
