@@ -23,6 +23,7 @@ def main() -> int:
     parser.add_argument("--only", default="", help="only the instances whose name holds this")
     args = parser.parse_args()
     names, wrong, named = [name for name in CASES if args.only in name], [], []
+    pooled: list[list[float]] = [[] for _ in SHARES]
 
     def planned(name: str) -> list[object]:
         found = CASES[name].compare(args.runs)
@@ -39,7 +40,9 @@ def main() -> int:
 
     def remaining(name: str) -> list[object]:
         cells = []
-        for ratios in map(np.array, CASES[name].remaining(args.runs, SHARES)):
+        for every, found in zip(pooled, CASES[name].remaining(args.runs, SHARES), strict=True):
+            every += found
+            ratios = np.array(found)
             made = ratios[~np.isnan(ratios)]
             cells.append(
                 f"{np.median(made):.2f} ({len(made)} of {len(ratios)})" if len(made) else ""
@@ -50,6 +53,7 @@ def main() -> int:
     print_table("Planned over simulated samples", header, map(planned, names))
     header = ["Instance", *(f"At {share:.0%}" for share in SHARES)]
     print_table("`remaining` over the samples still needed", header, map(remaining, named))
+    print("\nOver all runs:", ", ".join(f"{np.nanmedian(every):.2f}" for every in pooled))
     print(f"\nPlans off by more than a factor of 2: {'; '.join(wrong) or 'none'}.")
     return bool(wrong)
 

@@ -14,6 +14,7 @@ from streamcatoni.checks import Floats
 from streamcatoni.experiment import observations
 from streamcatoni.experiment.events import Eliminated, Event, Finished
 from streamcatoni.experiment.experiment import Experiment
+from streamcatoni.files.analysis import analyze
 from streamcatoni.maths.matched import Bets
 
 DELTA, ROWS, RATE = 0.05, 12_000, 0.02
@@ -22,12 +23,29 @@ _TIME = np.arange(ROWS) / ROWS
 _LOGNORMAL = {"bounds": (0, 100), "std": 20}
 
 
-def _in_batches(rows: Rows, experiment: Experiment) -> Iterator[Event]:
-    for start in range(0, len(rows), 1000):
-        part = rows[start : start + 1000]
-        yield from experiment.observe_batch(
-            {arm: np.sort(part.rewards[part.arms == arm]) for arm in experiment.arms}
-        )
+def _errs(events: Iterable[Event]) -> bool:
+    """Whether an arm was ever named, or a given one of many eliminated."""
+    return any(
+        (isinstance(event, Finished) and event.best is not None)
+        or (isinstance(event, Eliminated) and event.arm == 0)
+        for event in events
+    )
+
+
+def _live(rows: Rows, **options: Any) -> bool:
+    return _errs(rows.feed(Experiment(range(rows.arm_count), **options)))
+
+
+def _in_sorted_batches(rows: Rows, **options: Any) -> bool:
+    experiment = Experiment([0, 1], **options)
+    parts = (rows[start : start + 1000] for start in range(0, len(rows), 1000))
+    batches = ({arm: np.sort(part.rewards[part.arms == arm]) for arm in (0, 1)} for part in parts)
+    return any(_errs(experiment.observe_batch(batch)) for batch in batches)
+
+
+def _as_table(rows: Rows, time: str | None, **options: Any) -> bool:
+    table = {"arm": rows.arms, "reward": rows.rewards} | ({time: _TIME} if time else {})
+    return analyze(table, arm="arm", reward="reward", time=time, **options).proved
 
 
 @dataclass(frozen=True)
@@ -41,23 +59,13 @@ class Cell:
     bounds: tuple[float, float] = (-4, 5)
     std: float = 1.0
     options: dict[str, Any] = field(default_factory=dict)
-    arms: int = 2
-    feed: Callable[[Rows, Experiment], Iterable[Event]] = Rows.feed
+    errs: Callable[..., bool] = _live
 
     def errors(self, stated: str, runs: int) -> int:
-        """In how many runs an arm was ever named, or a given one of many eliminated."""
         options = {"contamination": 0, "delta": DELTA} | self.options
         options |= {} if stated == "nothing" else {stated: getattr(self, stated)}
-
-        def errs(seed: int) -> bool:
-            rows = self.draw(np.random.default_rng(seed))
-            return any(
-                (isinstance(event, Finished) and event.best is not None)
-                or (isinstance(event, Eliminated) and event.arm == 0)
-                for event in self.feed(rows, Experiment(range(self.arms), **options))
-            )
-
-        return sum(map(errs, range(runs)))
+        tables = (self.draw(np.random.default_rng(seed)) for seed in range(runs))
+        return sum(self.errs(rows, **options) for rows in tables)
 
 
 def _step(rng: Rng) -> Floats:
@@ -147,15 +155,19 @@ def _clicks_per_session(rng: Rng) -> Rows:
 
 
 _FRAUD = {"contamination": RATE}
+_STEP = partial(_drifting, course=_step)
 CELLS = {
     "steady": Cell(_steady),
     "step of 1σ, even shares": Cell(partial(_drifting, course=_step, shift=0)),
-    "step of 1σ": Cell(partial(_drifting, course=_step)),
+    "step of 1σ": Cell(_STEP),
     "step of 6σ": Cell(partial(_drifting, course=_step, size=6), bounds=(-4, 10)),
+    "step of 6σ at row 192": Cell(
+        partial(_drifting, course=lambda _: np.arange(ROWS) >= 192, size=6), bounds=(-4, 10)
+    ),
     "ramp of 0.3σ": Cell(partial(_drifting, course=lambda _: _TIME, size=0.3)),
     "ramp of 1σ": Cell(partial(_drifting, course=lambda _: _TIME)),
     "cycle of 1σ": Cell(partial(_drifting, course=_cycle)),
-    "five arms, step of 1σ": Cell(_five_arms, arms=5),
+    "five arms, step of 1σ": Cell(_five_arms),
     "weekends and a ramp": Cell(_weekends, **_LOGNORMAL),
     "rise from 10 to 13 in a ramp": Cell(_rise_in_a_ramp, (0, 100), 7, {"contamination": 0.01}),
     "forgeries at the caps": Cell(
@@ -168,7 +180,9 @@ CELLS = {
     "follow the leader, rising": Cell(_follow_the_leader, **_LOGNORMAL),
     "turns of 50": Cell(partial(_turns, length=50, rise=0)),
     "turns of 500, ramp of 1σ": Cell(partial(_turns, length=500, rise=1)),
-    "sorted batches": Cell(partial(_steady, share=0.2), feed=_in_batches),
+    "sorted batches": Cell(partial(_steady, share=0.2), errs=_in_sorted_batches),
+    "`analyze`, step of 1σ": Cell(_STEP, errs=partial(_as_table, time=None)),
+    "`analyze` with `time`, step of 1σ": Cell(_STEP, errs=partial(_as_table, time="at")),
     "forged covariates, cycle": Cell(_forged_covariates, options=_FRAUD | {"covariate": "before"}),
     "clicks per session": Cell(_clicks_per_session, (0, 20), 2, {"per": "sessions"}),
 }

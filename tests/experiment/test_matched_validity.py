@@ -28,6 +28,8 @@ MOST = binom.isf(0.001, RUNS, DELTA)
         ("turns of 500, ramp of 1σ", "nothing"),
         ("sorted batches", "bounds"),
         ("forged covariates, cycle", "nothing"),
+        ("`analyze`, step of 1σ", "std"),
+        ("`analyze` with `time`, step of 1σ", "nothing"),
         ("clicks per session", "nothing"),
     ],
 )

@@ -120,7 +120,7 @@ class Runs:
         most = self._settings.margin + _BEYOND_CHANCE * evidence.error
         steps = min(math.ceil(math.log2(12 * (gap + most) / evidence.error)), 30)
         passing = last_holding(evidence.passes, most, -gap, steps)
-        return gap + passing - (gap + most) / 2 ** (steps + 1)
+        return gap + passing - math.ldexp(gap + most, -steps - 1)
 
     def _capped(self, gap: float) -> float:
         """A larger gap is no quicker, and would swamp the law in floating point."""
