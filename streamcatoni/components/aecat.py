@@ -193,6 +193,8 @@ class AECat(FixedArmsPolicy):
     def _restore(self, learnt: dict[str, Any]) -> None:
         super()._restore(learnt)
         if self._arms and "_playing" not in learnt:
+            # Version 1 knew neither weights nor distrust.
+            self._experiment.reconfigure(weights="any")
             self._follow()
 
     def _pull(self, arm_ids: Sequence[ArmID]) -> ArmID:
