@@ -14,7 +14,15 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from streamcatoni import CatoniMean, Experiment, RollingCatoniMean
+from streamcatoni import (
+    AECat,
+    CatoniMean,
+    CatoniScaler,
+    CatoniUCB,
+    Experiment,
+    Metric,
+    RollingCatoniMean,
+)
 from tests.components.public import CLASSES, exercise
 from tests.experiment.arms import fed, feed, gaussian
 
@@ -30,6 +38,25 @@ EXPERIMENTS = {
     "strong": {"bounds": (-5, 5), "adversary": "strong"},
     "paper": {"std": 1, "rule": "paper"},
 }
+# With an automatic cap, and fed row by row, so that it is stored midway through a block.
+ROWS = {
+    "contamination": 0.001,
+    "control": "b",
+    "weights": dict.fromkeys("abc", 1),
+    "covariate": "before",
+    "metrics": {
+        "refund": Metric(bounds=(0, 1), minimize=True, tolerance=0.01),
+        "clicks": Metric(per="views"),
+    },
+}
+
+
+def feed_rows(experiment, seed, n):
+    rng = np.random.default_rng(seed)
+    arms, before, views = rng.integers(3, size=n), rng.normal(size=n), rng.integers(1, 9, n)
+    columns = {"before": before, "refund": rng.random(n) < 0.05, "views": views}
+    columns["clicks"] = rng.binomial(views, 0.3)
+    experiment.observe_indexed(arms, before + rng.normal(size=n) - (arms == 0), columns)
 
 
 def facts(model):
@@ -51,11 +78,17 @@ def samples():
     for name, options in EXPERIMENTS.items():
         experiment, _ = fed(gaussian(0, a=-1, b=0, c=0), 7, 333, contamination=0.01, **options)
         yield f"Experiment-{name}", experiment.to_bytes(), facts(experiment)
-    for cls in CLASSES:
-        model = cls(**next(cls._unit_test_params()))
+    experiment = Experiment(["a", "b", "c"], **ROWS)
+    feed_rows(experiment, 0, 7001)
+    yield "Experiment-rows", experiment.to_bytes(), facts(experiment)
+    models = {cls.__name__: cls(**next(cls._unit_test_params())) for cls in CLASSES}
+    models["AECat-decided"] = AECat(std=1, contamination=0, margin=1)
+    models["CatoniUCB-window"] = CatoniUCB(window_size=100, seed=0)
+    models["CatoniScaler-window"] = CatoniScaler(window_size=50)
+    for name, model in models.items():
         exercise(model, 0, 300)
         data = pickle.dumps(model)
-        yield f"pickle-{cls.__name__}", data, exercise(pickle.loads(data), 1, 5)
+        yield f"pickle-{name}", data, exercise(pickle.loads(data), 1, 5)
 
 
 def stored():
@@ -73,6 +106,15 @@ def test_a_stored_sample_opens_whole_and_goes_on(name, data, expected):
         stat = CatoniMean.from_bytes(data)
         assert facts(stat) == expected
         assert (stat + stat).get() == pytest.approx(stat.get(), rel=0.1)
+    elif name == "Experiment-rows":
+        experiment, unbroken = Experiment.from_bytes(data), Experiment(["a", "b", "c"], **ROWS)
+        assert facts(experiment) == expected
+        feed_rows(unbroken, 0, 7001)
+        for each in experiment, unbroken:
+            feed_rows(each, 1, 1000)
+        for name in "refund", "clicks":
+            ours, theirs = (each.verdict.metrics[name]["c"] for each in (experiment, unbroken))
+            assert (ours.n, ours.estimate) == pytest.approx((theirs.n, theirs.estimate), rel=0.05)
     else:
         experiment = Experiment.from_bytes(data)
         assert facts(experiment) == expected
