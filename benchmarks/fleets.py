@@ -19,8 +19,13 @@ from streamcatoni.runner.wire.items import Message
 from tests.runner.harness import Bench, encode
 
 EXAMPLE = Path(fleet.__file__).with_name("experiment.toml")
-# The gap in ms, the share of broken devices, and the contamination that is allowed for.
-CASES = ((0, 0.0, 0.0), (0, 0.01, 0.02), (10, 0.0, 0.02), (10, 0.01, 0.02), (10, 0.02, 0.02))
+# The share of broken devices, and what is stated.
+CASES = (
+    (0.0, {"contamination": 0.02}),
+    (0.02, {"contamination": 0.02}),
+    (0.02, {"contamination": 0.02, "std": 16}),
+    (0.0, {"contamination": 0.0}),
+)
 
 
 def verdict_on(messages, **changes):
@@ -33,23 +38,28 @@ def verdict_on(messages, **changes):
     return bench.snapshot.verdict
 
 
+def winners(runs, stated, devices, **conditions):
+    fleets = (fleet.messages(devices, seed=seed, **conditions) for seed in range(runs))
+    return Counter(verdict_on(each, **stated).best for each in fleets)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--runs", type=int, default=200)
     parser.add_argument("--devices", type=int, default=300)
     arguments = parser.parse_args()
-    print("| Gap | Broken devices | `contamination` | 1.9.0 wins | 1.8.2 wins |")
-    print("|--:|--:|--:|--:|--:|")
-    for gap, broken, contamination in CASES:
-        fleets = (
-            fleet.messages(arguments.devices, gap=gap, broken=broken, seed=seed)
-            for seed in range(arguments.runs)
+    print("| Broken devices | Stated | Winners when equal | Right with a gap of 10 ms | Wrong |")
+    print("|--:|---|--:|--:|--:|")
+    for broken, stated in CASES:
+        equal, apart = (
+            winners(
+                arguments.runs, {"std": None} | stated, arguments.devices, gap=gap, broken=broken
+            )
+            for gap in (0, 10)
         )
-        best = Counter(verdict_on(each, contamination=contamination).best for each in fleets)
-        print(
-            f"| {gap} | {broken:.0%} | {contamination} | {best['1.9.0']} | {best['1.8.2']} |",
-            flush=True,
-        )
+        keys = ", ".join(f"`{key} = {value:g}`" for key, value in stated.items())
+        counts = (arguments.runs - equal[None], apart["1.9.0"], apart["1.8.2"])
+        print(f"| {broken:.0%} | {keys} | {' | '.join(map(str, counts))} |", flush=True)
 
 
 if __name__ == "__main__":

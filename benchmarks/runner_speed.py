@@ -31,6 +31,7 @@ from tests.runner.harness import Bench, configure, encode, experiment, publish, 
 DEVICES = SourceConfig(
     topic="fleet/+", arm="$.fw", reward="$.stats.rtt", id="$.n", independent=True
 )
+UNITS = SourceConfig(topic="fleet/+", unit="$.d", arm="$.fw", reward="$.stats.rtt", id="$.n")
 
 
 def item(i, value, style):
@@ -38,6 +39,8 @@ def item(i, value, style):
     arm = "ab"[i % 2]
     if style == "device":
         return {"fw": arm, "n": i, "stats": {"rtt": value}}
+    if style == "fleet":
+        return {"fw": arm, "d": i % 10_000, "n": i, "stats": {"rtt": value}}
     if style == "uuid":
         return {"id": str(uuid.uuid5(uuid.NAMESPACE_OID, str(i))), "arm": arm, "reward": value}
     if style == "unit":
@@ -91,7 +94,11 @@ async def bare(broker, folder, count, size, version=aiomqtt.ProtocolVersion.V5):
 
 async def durable(broker, folder, count, size, style="seq", experiments=1):
     names = [f"e{i}" for i in range(experiments)]
-    extra = {"device": {"sources": (DEVICES,)}, "unit": {"window": 3600}}.get(style, {})
+    extra = {
+        "device": {"sources": (DEVICES,)},
+        "fleet": {"sources": (UNITS,), "window": 3600},
+        "unit": {"window": 3600},
+    }.get(style, {})
     tests = [experiment(name, std=1.5, contamination=1e-4, **extra) for name in names]
     config = configure(folder, *tests, url=broker.url)
     async with Runner(config):
@@ -101,7 +108,7 @@ async def durable(broker, folder, count, size, style="seq", experiments=1):
     turn = len(backlog) if experiments == 1 else max(1, len(backlog) // 20)
     for start in range(0, len(backlog), turn):
         for name in names:
-            where = {"device": "fleet/d1", "unit": topic("exposures", name)}
+            where = {"device": "fleet/d1", "fleet": "fleet/d1", "unit": topic("exposures", name)}
             where = where.get(style, topic("rewards", name))
             await publish(broker.url, where, backlog[start : start + turn])
     async with stopwatch(count) as result, Runner(config) as runner:
@@ -120,6 +127,9 @@ CASES = {
     "Runner, 1 a message": partial(durable, count=100_000, size=1),
     "Runner, 1 a message, UUIDs": partial(durable, count=100_000, size=1, style="uuid"),
     "Runner, 1 a message, mapped device": partial(durable, count=100_000, size=1, style="device"),
+    "Runner, 1 a message, mapped device with a window": partial(
+        durable, count=100_000, size=1, style="fleet"
+    ),
     "Runner, 100 a message": partial(durable, count=1_000_000, size=100),
     "Runner, 100 a message, UUIDs": partial(durable, count=500_000, size=100, style="uuid"),
     "Runner, 100 a message, exposures": partial(durable, count=500_000, size=100, style="unit"),

@@ -56,7 +56,8 @@ class Admission:
         fresh = self._seen.new_by_id(kind, valid)
         self._state.counts.accepted += len(fresh)
         losses = self._state.losses
-        losses.unnumbered = losses.unnumbered or any(i.seq is None or not i.producer for i in fresh)
+        if not (losses.unnumbered or self._seen.all_numbered):
+            losses.unnumbered = any(item.seq is None or not item.producer for item in fresh)
         return lost + fresh if lost else fresh
 
     def _mark(self, item: Item, now: float) -> list[Item]:

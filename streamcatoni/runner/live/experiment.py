@@ -2,10 +2,10 @@
 
 import logging
 import sqlite3
-from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
 import msgspec
+import numpy as np
 
 from streamcatoni.experiment.events import Eliminated, Event, Finished, PhaseEnded
 from streamcatoni.experiment.findings import Finding
@@ -39,8 +39,8 @@ class LiveExperiment(SavedExperiment):
         The time of that transaction. The caller sets it, and calls `save` at its end.
     changed
         Whether there is anything that the last snapshot lacks.
-    urgent
-        Whether that includes the end of a phase.
+    urgent, tested
+        Whether that includes a decision, and the end of a phase.
     closing
         Whether more windows are over than one commit could close.
 
@@ -50,7 +50,7 @@ class LiveExperiment(SavedExperiment):
         super().__init__(db, name)
         self.now = now
         self.changed = self.urgent = self._unsaved = True
-        self.closing = False
+        self.closing = self.tested = False
         self.seen = SeenItems(db, self.key, self.state)
         self.admission = Admission(self, self.seen)
         self.windows = windows.Windows(self, StoredUnits(db, self.key), clock)
@@ -60,7 +60,6 @@ class LiveExperiment(SavedExperiment):
         metrics = self.experiment.settings.metrics or {}
         self._guardrails = [name for name, metric in metrics.items() if metric.tolerance]
         self._topics: list[str] = []
-        self._position = self.state.units - 1
         if self.experiment.samples and not self.state.samples:
             self._adopt_format_1()
         self._note(self.journal.replayed)
@@ -157,7 +156,9 @@ class LiveExperiment(SavedExperiment):
             name: [item.values.get(name) if item.values else None for item in rewards]
             for name in self.columns
         }
-        self._observe([str(item.arm) for item in rewards], [r.reward for r in rewards], columns)
+        indexes = self._indexes
+        arms = [indexes[str(item.arm)] for item in rewards]
+        self._observe(arms, [item.reward for item in rewards], columns)
 
     def close_windows(self, drained: Drained | None) -> None:
         """Make samples of the windows that are over, given when the backlog was last empty."""
@@ -197,24 +198,28 @@ class LiveExperiment(SavedExperiment):
         return next(later, end) if boundaries else end
 
     def _take_units(self, units: list[Unit], columns: dict[str, list[float | None]]) -> None:
+        state = self.state
         for unit in units:
             if unit.lost or unit.crossed:
-                losses.count_corrupt(self.state.losses, unit, crossed=not unit.lost)
-        self._position = max(unit.position for unit in units)
+                increase(state.losses.damaged if unit.lost else state.losses.crossed, unit.arm)
+        state.last_closed = max(state.last_closed, *(unit.position for unit in units))
         rewards = columns.pop(REWARD)
         kept = [i for i, reward in enumerate(rewards) if reward is not None]
         further = {name: [values[i] for i in kept] for name, values in columns.items()}
-        self._observe([units[i].arm for i in kept], [rewards[i] for i in kept], further)
+        arms = [self._indexes[units[i].arm] for i in kept]
+        self._observe(arms, [rewards[i] for i in kept], further)
 
-    def _observe(self, arms: list[str], rewards: list[float | None], columns: Columns) -> None:
+    def _observe(self, arms: list[int], rewards: list[float | None], columns: Columns) -> None:
         if not arms:
             return
         findings = self._findings(coming=True)
         if _holding(findings) != _holding(self.state.reported):
             self._report(findings)
-        for arm, count in Counter(arms).items():
+        indexes = np.array(arms)
+        counts = np.bincount(indexes, minlength=len(self._indexes)).tolist()
+        for arm, count in zip(self._indexes, counts, strict=True):
             increase(self.state.samples, arm, count)
-        self._add(journal.Rows.of(list(map(self._indexes.__getitem__, arms)), rewards, columns))
+        self._add(journal.Rows.of(indexes, rewards, columns))
 
     @property
     def deadline(self) -> float | None:
@@ -228,7 +233,7 @@ class LiveExperiment(SavedExperiment):
         if (deadline := self.deadline) is not None and deadline <= self.now:
             self._report(self._findings())
             self._touch()
-        if samples > state.tested and waiting.has_run_out(state, self.now):
+        if samples > state.tested and waiting.has_run_out(state):
             self._report(self._findings())
             state.tested = samples
             self._add(journal.TestNow())
@@ -245,9 +250,15 @@ class LiveExperiment(SavedExperiment):
         self.state.told = list(findings)
         self._touch()
 
-    def lose_session(self) -> None:
-        if not self.experiment.done:
-            losses.lose_session(self.state, self.now)
+    def lose_session(self, connected: float) -> None:
+        """Note the broker's loss, unless the experiment had ended before this connection."""
+        state = self.state
+        listening = state.counts.open_windows or operation.is_counted(
+            state, self.name, None, self.now
+        )
+        recent = any(basis.time >= connected for basis in state.losses.decided.values())
+        if listening and (recent or not self.experiment.done):
+            losses.lose_session(state, self.now)
             self._touch()
 
     def lose_unrouted(self, items: int) -> None:
@@ -277,7 +288,7 @@ class LiveExperiment(SavedExperiment):
         """Take a snapshot, and add it to the history."""
         self._report(self._findings())
         self.tick()
-        self.changed = self.urgent = False
+        self.changed = self.urgent = self.tested = False
         snapshot = self.snapshot()
         self.history.record(snapshot.point)
         return snapshot
@@ -305,7 +316,7 @@ class LiveExperiment(SavedExperiment):
         if undecided:
             findings += waiting.holds(state, self.now)
             units = self.windows.stored
-            if not coming and (text := waiting.waiting_for(state, units, self._topics, self.now)):
+            if not coming and (text := waiting.waiting_for(state, units, self._topics)):
                 findings.append(Finding("waiting", text))
         return findings
 
@@ -327,7 +338,7 @@ class LiveExperiment(SavedExperiment):
         if dropped or any(isinstance(event, Finished) for event in events):
             self._note_decision([*self._active, *dropped])
         for event in events:
-            self.urgent = True
+            self.tested = True
             if isinstance(event, Finished):
                 self._announce(event.to_dict())
                 self.state.events[-1]["verdict"] = self.snapshot().verdict.to_dict()
@@ -336,13 +347,14 @@ class LiveExperiment(SavedExperiment):
 
     def _note_decision(self, arms: list[str]) -> None:
         state = self.state
-        losses.note_decision(state, arms, self._position, self.now)
+        losses.note_decision(state, arms, self.now)
         if state.window is not None:
             self._mark_boundary()
         if self.experiment.done:
             state.balance.arms, state.balance.until = tuple(arms), state.units
 
     def _announce(self, event: dict[str, object]) -> None:
+        self.urgent = True
         self.state.announced += 1
         self.state.events.append({**event, "number": self.state.announced})
         log.info("%s: %s", self.name, msgspec.json.encode(self.state.events[-1]).decode())

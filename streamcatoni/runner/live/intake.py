@@ -1,6 +1,7 @@
 """The runner without its network: a batch of messages in, one commit, and what to publish out."""
 
 import logging
+import math
 import time
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
@@ -48,7 +49,9 @@ class Step:
     steady
         A monotonic clock, read beside `now`, which shows when that one steps.
     lost_session
-        Whether the broker has forgotten the runner, and so what it had queued for it.
+        Whether the broker has lost messages that it was to keep for the runner.
+    connected
+        With that, when the connection began: a verdict from since then may lack them.
     retire_routes
         Whether all that was sent to the topics of earlier configurations has been read.
     findings
@@ -64,6 +67,7 @@ class Step:
     refresh: bool = False
     steady: float | None = None
     lost_session: bool = False
+    connected: float = math.inf
     retire_routes: bool = False
     findings: Mapping[str, Sequence[Finding]] = field(default_factory=dict)
 
@@ -108,7 +112,7 @@ class Intake:
         self._experiments: dict[str, LiveExperiment] = {}
         self._clocks: defaultdict[str, WindowClock] = defaultdict(WindowClock)
         self._offset: float | None = None
-        self._next_refresh = 0.0
+        self._next_refresh = self._next_phase = 0.0
         try:
             self.reload(config, time.time() if now is None else now)
         except BaseException:
@@ -219,20 +223,24 @@ class Intake:
                 # One that was added since had nothing in that session.
                 own = [Topics(prefix, name).of("rewards") for prefix in prefixes]
                 if any(topic_matches_sub(f, topic) for f in self.store.filters for topic in own):
-                    live.lose_session()
+                    live.lose_session(step.connected)
 
     def _refresh(self, forced: bool) -> dict[str, Report]:
         start = time.monotonic()
         everything = forced or start >= self._next_refresh
+        phases = start >= self._next_phase
         reports = {}
         for name, live in self._experiments.items():
-            if live.changed and (everything or live.urgent):
+            if live.changed and (everything or live.urgent or (live.tested and phases)):
                 snapshot = live.refresh()
                 history = live.history.ending_with(snapshot.point)
                 reports[name] = Report(snapshot, history, tuple(live.state.events))
         if everything and reports:
             # However many experiments there are, verdicts get at most half of the time.
             self._next_refresh = start + max(REFRESH, 2 * (time.monotonic() - start))
+        if reports:
+            # In a backlog every commit ends a phase. Verdicts for those get a twentieth of it.
+            self._next_phase = start + 20 * (time.monotonic() - start)
         return reports
 
     def close(self) -> None:

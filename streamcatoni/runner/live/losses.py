@@ -22,7 +22,7 @@ _STILL_THERE = 3600.0
 
 
 def count_corrupt(losses: Losses, unit: Unit, *, crossed: bool) -> None:
-    """Count a closed window that saw a second arm, or else lacks a reward."""
+    """Count a sample that turns out to have seen a second arm, or else to lack a reward."""
     increase(losses.crossed if crossed else losses.damaged, unit.arm)
     basis = losses.decided.get(unit.arm)
     if basis is not None and unit.position <= basis.position:
@@ -34,16 +34,16 @@ def has_losses(state: IntakeState) -> bool:
     return bool(state.losses.damaged or state.losses.crossed or _unplaced(state))
 
 
-def note_decision(state: IntakeState, arms: Iterable[str], position: int, now: float) -> None:
-    """Remember what the samples of these arms were: the units up to `position`."""
-    state.losses.decided |= {arm: _basis(state, arm, position, now) for arm in arms}
+def note_decision(state: IntakeState, arms: Iterable[str], now: float) -> None:
+    """Remember what the samples of these arms are."""
+    state.losses.decided |= {arm: _basis(state, arm, now) for arm in arms}
 
 
-def _basis(state: IntakeState, arm: str, position: int = 0, now: float = 0.0) -> Basis:
+def _basis(state: IntakeState, arm: str, now: float = 0.0) -> Basis:
     missing = 0 if state.window is None else state.counts.missing
     lost = state.losses.damaged.get(arm, 0) + _unplaced(state) - missing
     crossed = state.losses.crossed.get(arm, 0)
-    return Basis(now, position, state.samples.get(arm, 0), lost, crossed, missing)
+    return Basis(now, state.last_closed, state.samples.get(arm, 0), lost, crossed, missing)
 
 
 def _unplaced(state: IntakeState) -> int:
@@ -93,7 +93,7 @@ def corruption_findings(
 
 
 def lose_session(state: IntakeState, now: float) -> None:
-    """Note that the broker has dropped whatever it held for the experiment."""
+    """Note that the broker has dropped some or all of what it held for the experiment."""
     since, missing = max(state.times.updated, state.times.drained), state.counts.missing
     if earlier := state.losses.session:
         since, missing = earlier.since, min(missing, earlier.missing)
@@ -116,8 +116,8 @@ def session_findings(state: IntakeState, seen: SeenItems) -> Iterator[Finding]:
         state.losses.session = None
         return
     text = (
-        f"The broker lost the runner's session between {moment(session.since)} and "
-        f"{moment(session.noticed)}, with all that it had queued. {why}"
+        "The broker lost messages that it was to keep for the runner, which noticed at "
+        f"{moment(session.noticed)}: its session was gone or its queue was full. {why}"
     )
     yield Finding("lost_session", text)
 

@@ -23,19 +23,17 @@ def earliest_decision(state: IntakeState) -> float | None:
     return None if started is None or not duration else started + duration
 
 
-def has_run_out(state: IntakeState, now: float) -> bool:
+def has_run_out(state: IntakeState) -> bool:
     """Tell whether no more samples are expected: it is stopped, or its fleet is all counted."""
-    if state.counts.open_windows:
-        return False
-    if state.operation.status == "stopped":
-        return True
-    times = state.times
-    if state.window is None or times.started is None:
-        return False
+    times, operation = state.times, state.operation
+    if state.counts.open_windows or operation.status == "stopped":
+        return not state.counts.open_windows
     units = sum(state.counts.exposed.values())
-    return (
-        units > 0 and now - times.exposed >= _USUAL_GAPS * (times.exposed - times.started) / units
-    )
+    if state.window is None or times.started is None or not (units and operation.share):
+        return False
+    # The silence of a pause, or of a backlog that has not been read, shows nothing.
+    quiet = times.drained - max(times.exposed, times.changed)
+    return quiet >= max(state.window, _USUAL_GAPS * (times.exposed - times.started) / units)
 
 
 def holds(state: IntakeState, now: float) -> Iterator[Finding]:
@@ -51,9 +49,7 @@ def holds(state: IntakeState, now: float) -> Iterator[Finding]:
             yield Finding("min_duration", f"It has not run for {wait}.")
 
 
-def waiting_for(
-    state: IntakeState, units: StoredUnits, topics: Sequence[str], now: float
-) -> str | None:
+def waiting_for(state: IntakeState, units: StoredUnits, topics: Sequence[str]) -> str | None:
     """Say why an undecided experiment has no verdict, where more rewards would not be the cure."""
     counts, samples = state.counts, sum(state.samples.values())
     sentences = []
@@ -63,7 +59,7 @@ def waiting_for(
             if state.operation.removed
             else "Set status = 'running'"
         )
-        sentences.append(f"It was stopped before the arms were told apart. {again} to go on.")
+        sentences.append(f"It was stopped before a decision. {again} to go on.")
     if counts.open_windows > samples and (first := units.first_open()):
         length, grace = state.window or 0.0, state.operation.grace
         soonest = max(first[0] + length, first[1]) + grace
@@ -79,12 +75,16 @@ def waiting_for(
         )
     if sentences:
         return " ".join(sentences)
-    if has_run_out(state, now):
+    if has_run_out(state):
         return (
-            f"The windows of all {sum(counts.exposed.values()):,} units have closed, and they do "
-            "not tell the arms apart. A unit is one sample, so only new units can add to that."
+            f"The windows of all {sum(counts.exposed.values()):,} units have closed without a "
+            "decision. A unit is one sample, so only new units can add to them."
         )
-    if topics and not (counts.accepted or counts.rejected or counts.skipped):
+    left_out = {"rejected": counts.rejected, "skipped": counts.skipped, "excluded": counts.excluded}
+    if not samples and (fates := [f"{n:,} {fate}" for fate, n in left_out.items() if n]):
+        latest = "".join(f" One was rejected because {r}." for r in [*counts.examples.values()][:1])
+        return f"No item has become a sample: {', '.join(fates)}.{latest}"
+    if topics and not counts.accepted:
         return (
             f"Nothing has arrived on {listing(topics)}; if devices are sending, check the topic "
             "and the runner's right to read it."

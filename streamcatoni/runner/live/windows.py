@@ -10,15 +10,13 @@ from collections.abc import Collection
 from streamcatoni.experiment.settings import REWARD
 from streamcatoni.experiment.shares import note_counts
 from streamcatoni.runner.live import aggregates
-from streamcatoni.runner.live.clock import Drained, WindowClock
+from streamcatoni.runner.live.clock import WindowClock
 from streamcatoni.runner.live.losses import count_corrupt
 from streamcatoni.runner.live.operation import is_counted
 from streamcatoni.runner.storage.records import Aggregate, increase
 from streamcatoni.runner.storage.saved import SavedExperiment
 from streamcatoni.runner.storage.units import Reward, StoredUnits, Unit
 from streamcatoni.runner.wire.items import Item, Reading
-
-__all__ = ["CLOSE_AT_ONCE", "Drained", "Windows"]
 
 CLOSE_AT_ONCE = 20_000
 """The most windows that one commit closes."""
@@ -38,10 +36,9 @@ class Windows:
         self._counts = state.counts
         self._length = state.window or 0.0
         self._arms = [str(arm) for arm in saved.experiment.arms]
-
-    def _aggregate(self, name: str) -> Aggregate:
-        """A denominator that is no metric is summed."""
-        return self._state.aggregates.get(name) or Aggregate()
+        # A denominator that is no metric is summed.
+        self._kinds = dict.fromkeys(saved.columns, Aggregate().kind)
+        self._kinds |= {name: aggregate.kind for name, aggregate in state.aggregates.items()}
 
     def add(
         self, exposures: list[Item], rewards: list[Item], now: float, contending: Collection[str]
@@ -58,7 +55,7 @@ class Windows:
         if state.operation.share < 1:
             exposures, rewards = (self._counted(x, units, since) for x in (exposures, rewards))
         readings = [item for item in rewards if type(item) is Reading]
-        changed = self._expose(units, exposures + readings, since, now, contending)
+        opened, changed = self._expose(units, exposures + readings, since, now, contending)
         unmatched = []
         for item in rewards:
             name, ts = str(item.unit), item.ts
@@ -75,7 +72,8 @@ class Windows:
                 self._count_waiting(reward, 1)
             elif self._credit(unit, reward, opening=type(item) is Reading):
                 changed[name] = unit
-        self.stored.save(changed.values(), unmatched)
+        self.stored.add(opened.values(), unmatched)
+        self.stored.update(unit for name, unit in changed.items() if name not in opened)
 
     def _counted(self, items: list[Item], units: dict[str, Unit], since: float) -> list[Item]:
         """Leave out the items of units that have no window and do not take part."""
@@ -104,8 +102,8 @@ class Windows:
         since: float,
         now: float,
         contending: Collection[str],
-    ) -> dict[str, Unit]:
-        """Open the windows of new units, with the rewards that waited for them."""
+    ) -> tuple[dict[str, Unit], dict[str, Unit]]:
+        """Open new units' windows, with the rewards that waited. Return those, and the crossed."""
         opened: dict[str, Unit] = {}
         crossed: dict[str, Unit] = {}
         first = self._state.units
@@ -128,7 +126,7 @@ class Windows:
                 for reward in self.stored.pop_unmatched(opened):
                     self._credit(opened[reward.unit], reward, opening=False)
                     self._count_waiting(reward, -1)
-        return opened | crossed if crossed else opened
+        return opened, crossed
 
     def _cross(self, unit: Unit, time: float) -> bool:
         """Note that a unit was in a second arm at `time`. Tell whether the unit changed."""
@@ -176,7 +174,7 @@ class Windows:
             if unit.summaries is None:
                 unit.summaries = {}
             for name, value in reward.values.items():
-                kind, summary = self._aggregate(name).kind, unit.summaries.get(name)
+                kind, summary = self._kinds[name], unit.summaries.get(name)
                 unit.summaries[name] = aggregates.add(kind, summary, value, reward.latest)
             if unit.lost and reward.id:
                 unit.recover(reward.id)
@@ -204,7 +202,7 @@ class Windows:
         summaries = [unit.summaries.get(name) if unit.summaries else None for unit in due]
         if name in self._covariates:
             return [summary[1] if summary else None for summary in summaries]
-        aggregate = self._aggregate(name)
+        aggregate = self._state.aggregates.get(name, Aggregate())
         values = [aggregates.result(aggregate.kind, summary) for summary in summaries]
         empty = [unit for unit, value in zip(due, values, strict=True) if value is None]
         for arm, count in self._compared(empty).items():

@@ -7,8 +7,9 @@ from zlib import crc32
 _RESIDUE = 0x2144DF1C
 
 
-def seal(data: bytes) -> bytes:
-    return data + crc32(data).to_bytes(4, "little")
+def seal(data: bytes) -> bytearray:
+    # The sqlite3 module binds a bytearray at once, but first looks for an adapter for bytes.
+    return bytearray(data + crc32(data).to_bytes(4, "little"))
 
 
 def unseal(sealed: object) -> bytes:

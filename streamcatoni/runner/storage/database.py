@@ -84,9 +84,6 @@ class Store:
             self.db.execute("UPDATE session SET filters = ?, subscribed = ?", row)
         self.filters, self.subscribed = filters, subscribed
 
-    def save_filters(self, filters: list[str]) -> None:
-        self.save_session(filters, self.subscribed)
-
     def routes(self) -> list[Routes]:
         """Return the routes in force, and then those whose backlog may not have been read."""
         [routes] = self.db.execute("SELECT routes FROM session").fetchone()

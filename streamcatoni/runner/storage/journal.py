@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 
 import msgspec
 import numpy as np
+from numpy.typing import ArrayLike
 
 from streamcatoni.estimators.storage import floats_from_bytes, floats_to_bytes
 from streamcatoni.experiment.events import Event, PhaseEnded
@@ -30,7 +31,7 @@ class Rows(msgspec.Struct, array_like=True, tag="rows"):
     @classmethod
     def of(
         cls,
-        arms: Sequence[int],
+        arms: ArrayLike,
         rewards: Sequence[float | None],
         columns: Mapping[str, Sequence[float | None]],
     ) -> "Rows":

@@ -68,7 +68,7 @@ def to_version_2(db: sqlite3.Connection) -> None:
         db.execute(f"DROP TABLE old_{table}")
 
 
-def _packed(record: list[Any]) -> bytes:
+def _packed(record: list[Any]) -> bytearray:
     return seal(msgpack.encode(record))
 
 

@@ -154,8 +154,8 @@ class IntakeState(Struct):
     ----------
     former_share
         The largest share of units that took part just before the last change.
-    units
-        How many units have been exposed, which is the position of the next.
+    units, last_closed
+        The position of the next unit to be exposed, and the highest among closed windows.
     boundaries
         The positions, among open windows, at which the split changed.
     samples
@@ -180,6 +180,7 @@ class IntakeState(Struct):
     losses: Losses = field(default_factory=Losses)
     balance: Balance = field(default_factory=Balance)
     units: int = 0
+    last_closed: int = -1
     boundaries: list[int] = []
     samples: dict[str, int] = {}
     tested: int = 0

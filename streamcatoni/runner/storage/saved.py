@@ -55,12 +55,13 @@ class SavedExperiment:
         experiment, state, problem = self.experiment, self.state, self.journal.failure
         settings, operation = experiment.settings, state.operation
         try:
-            verdict, assign = experiment.verdict, self._served(experiment)
+            verdict, trusted = experiment.verdict, experiment.trusted
+            assign = self._served(experiment)
         except Exception as error:
             log.exception("%s: the verdict could not be computed", self.name)
             problem = f"the verdict failed with {error!r}; samples are still stored"
             blank = Experiment(experiment.arms, **settings.options)
-            verdict = blank.verdict
+            verdict, trusted = blank.verdict, False
             assign = experiment.active if operation.share else self._served(blank)
         return Snapshot(
             name=self.name,
@@ -71,6 +72,7 @@ class SavedExperiment:
             window=state.window,
             updated=state.times.updated,
             problem=problem,
+            trusted=trusted,
             mode=operation.status,
             counting=not operation.removed,
             weights=operation.weights if isinstance(operation.weights, dict) else None,

@@ -23,6 +23,8 @@ class SeenItems:
     ----------
     acks
         For each producer heard from, its highest contiguous `seq`, or -1. The reader clears it.
+    all_numbered
+        Whether every item of the last batch had a `seq`, or was a question.
 
     """
 
@@ -31,6 +33,7 @@ class SeenItems:
         self._key = key
         self._state, self._counts = state, state.counts
         self.acks: dict[str, int] = {}
+        self.all_numbered = True
 
     def new_by_seq(self, items: list[Item], now: float) -> list[Item]:
         """Record the items' sequence numbers, and return the items without the repeats."""
@@ -46,6 +49,8 @@ class SeenItems:
                     questions.append(place)
             elif places[item.producer].setdefault(item.seq, place) != place:
                 repeats.append(place)
+        numbered = sum(map(len, places.values())) + len(repeats)
+        self.all_numbered = numbered + len(questions) == len(items)
         for producer, numbers in places.items():
             ordered, known = sorted(numbers), len(repeats)
             for first, last in _runs(ordered):
@@ -136,7 +141,12 @@ class SeenItems:
 
     def new_by_id(self, kind: Kind, items: list[Item]) -> list[Item]:
         """Record the items' ids, and return the items without the repeats."""
-        ids = [str(item.id) for item in items if item.id is not None]
+        # An order and its refund may well go by the same number.
+        ids = [
+            str(item.id) if item.metric is None else f"{item.metric}\x1f{item.id}"
+            for item in items
+            if item.id is not None
+        ]
         if not ids:
             return items
         # In order, they touch each page of the index once.
@@ -156,12 +166,13 @@ class SeenItems:
         seen = {row[0] for row in known}
         self._db.execute(insert, values)
         self._db.execute("RELEASE ids")
-        fresh = []
+        fresh, keys = [], iter(ids)
         for item in items:
-            if item.id is None or str(item.id) not in seen:
+            if item.id is None:
                 fresh.append(item)
-                if item.id is not None:
-                    seen.add(str(item.id))
+            elif (key := next(keys)) not in seen:
+                fresh.append(item)
+                seen.add(key)
         self._counts.duplicates += len(items) - len(fresh)
         return fresh
 

@@ -83,15 +83,16 @@ class StoredUnits:
             unit.closed, units[unit.unit] = bool(closed), unit
         return units
 
-    def save(self, units: Iterable[Unit], unmatched: Iterable[Reward] = ()) -> None:
+    def add(self, units: Iterable[Unit], unmatched: Iterable[Reward]) -> None:
         key = self._key
         waiting = [(key, reward.unit, seal(_encode(reward))) for reward in unmatched]
         self._db.executemany("INSERT INTO unmatched VALUES (?, ?, ?)", waiting)
-        self._db.executemany(
-            "INSERT INTO units VALUES (?, ?, ?, ?, ?, 0, ?) "
-            "ON CONFLICT (experiment, unit) DO UPDATE SET data = excluded.data",
-            [(key, u.unit, u.opened, u.position, u.received, seal(_encode(u))) for u in units],
-        )
+        rows = [(key, u.unit, u.opened, u.position, u.received, seal(_encode(u))) for u in units]
+        self._db.executemany("INSERT INTO units VALUES (?, ?, ?, ?, ?, 0, ?)", rows)
+
+    def update(self, units: Iterable[Unit]) -> None:
+        rows = [(seal(_encode(unit)), self._key, unit.unit) for unit in units]
+        self._db.executemany("UPDATE units SET data = ? WHERE experiment = ? AND unit = ?", rows)
 
     def pop_unmatched(self, names: Iterable[str]) -> list[Reward]:
         """Remove the rewards that wait for these units. The index gives each unit's in order."""
@@ -130,7 +131,7 @@ class StoredUnits:
                 unit.earliest += seconds - ahead
                 unit.opened += ahead
                 unit.received += seconds
-            self.save(units)
+            self.update(units)
         update = "UPDATE units SET opened = opened + ?, received = received + ? "
         self._db.execute(
             update + "WHERE experiment = ? AND closed = 0", (ahead, seconds, self._key)

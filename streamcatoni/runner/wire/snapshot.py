@@ -116,6 +116,8 @@ class Snapshot:
         When the experiment last changed, in Unix seconds.
     problem
         Why the runner is not keeping this snapshot current, if it is not.
+    trusted
+        Whether what has been decided may be acted on. If not, `assign` keeps the split.
     mode
         The configuration's `status`. An experiment that was removed from it is stopped.
     counting
@@ -139,6 +141,7 @@ class Snapshot:
     window: float | None
     updated: float
     problem: str | None = None
+    trusted: bool = True
     mode: str = "running"
     counting: bool = True
     weights: Mapping[str, float] | None = None

@@ -124,7 +124,7 @@ def test_later_samples_do_not_certify_a_decision_whose_losses_came_out_afterward
     pay(b, range(400, 2000, 2), 4)
     b.drain(110)
     assert (b.snapshot.verdict.best, judged(b)) == ("a", (False, True))
-    assert b.snapshot.assign == ("a", "b")
+    assert (b.snapshot.assign, b.snapshot.trusted) == (("a", "b"), False)
     assert judged(bench(windowed(contamination=0.02))) == (True, False)
 
 

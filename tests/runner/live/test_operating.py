@@ -31,6 +31,17 @@ def test_a_pause_serves_the_control_and_decides_nothing_until_it_ends(bench):
     assert (b.snapshot.assign, b.snapshot.verdict.proved) == (("b",), True)
 
 
+def test_the_silence_of_a_pause_does_not_waive_min_samples(bench):
+    b = bench(windowed(control="a", min_samples=500))
+    expose(b, range(200))
+    pay(b, range(1, 200, 2), 4)
+    b.reload(windowed(control="a", min_samples=500, status="paused"))
+    b.drain(5000)
+    b.reload(windowed(control="a", min_samples=500))
+    b.drain(50)
+    assert not b.snapshot.done
+
+
 @pytest.mark.parametrize(
     ("gap", "serve", "assign"), [(0, None, "a"), (4, None, "b"), (4, "a", "a"), (0, "b", "b")]
 )

@@ -109,9 +109,18 @@ def test_unknown_and_missing_metrics_are_counted_and_change_nothing(bench):
     rows(b, "a", [1], metric="refund")
     rows(b, "a", [1], values={"refnud": 1})
     assert (b.counts.reasons, b.snapshot.verdict.samples) == ({"metric": 1, "values": 1}, 0)
+    assert "No item has become a sample: 2 rejected" in b.snapshot.verdict.reason
     assert "'refund'" in b.counts.examples["values"]
     rows(b, "a", [1])
     assert b.snapshot.verdict.metrics["refund"]["a"].missing == 1
+
+
+def test_an_order_and_its_refund_may_share_an_id(bench):
+    b = bench(windowed(metrics={"refund": {}}))
+    for _ in range(2):
+        pay(b, [0], 1, id="order-7")
+        pay(b, [0], 1, id="order-7", metric="refund")
+    assert (b.counts.accepted, b.counts.duplicates) == (2, 2)
 
 
 def test_a_misspelt_metric_is_no_reward_and_does_not_clear_its_guardrail(bench):

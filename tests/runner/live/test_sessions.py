@@ -63,6 +63,14 @@ def test_a_final_verdict_and_a_new_experiment_lose_nothing_with_the_session(benc
     assert b.snapshot.verdict.proved and b.reports["new"].snapshot.verdict.certified
 
 
+def test_a_verdict_on_what_survived_of_a_backlog_is_not_trusted(bench):
+    b = bench()
+    b.intake.store.save_session(b.intake.router.filters, True)
+    rows(b, "ab" * 200, [0, 4] * 200)
+    b.step(lost_session=True, connected=b.now - 1)
+    assert (b.snapshot.done, b.snapshot.trusted, b.snapshot.assign) == (True, False, ("a", "b"))
+
+
 def test_a_question_shows_a_lost_tail_unless_it_is_older_than_the_experiment(bench):
     b = bench()
     b.send(numbered(range(10)), question(0, 25), question(0, 99, "old", left_at=b.now - 1))
