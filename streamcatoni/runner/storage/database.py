@@ -39,6 +39,7 @@ class Store:
             self.db = stack.enter_context(closing(sqlite3.connect(path, isolation_level=None)))
             with self.transaction():
                 migrate(self.db, path)
+                _check_indexes(self.db)
             self.db.execute("PRAGMA journal_mode = WAL")
             self.db.execute("PRAGMA journal_size_limit = 67108864")
             self.db.execute("PRAGMA cache_size = -16384")
@@ -180,3 +181,11 @@ def _check_not_empty(path: Path) -> None:
             f"the state file {path} is empty, so what it held is lost; restore a backup, or "
             "delete it to start every experiment again"
         )
+
+
+def _check_indexes(db: sqlite3.Connection) -> None:
+    """A damaged key would hide a unit or a reward, which no checksum of its value can show."""
+    for table in ("units", "unmatched"):
+        [fault] = db.execute(f"PRAGMA integrity_check({table})").fetchone()
+        if fault != "ok":
+            raise sqlite3.DatabaseError(fault)

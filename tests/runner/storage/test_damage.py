@@ -62,3 +62,14 @@ def test_flipped_bits_and_lost_rows_are_noticed(b, damage):
         b.restart()
         expose(b, [5])
         b.drain(110)
+
+
+def test_a_changed_key_is_noticed(b):
+    expose(b, ["a-unit-with-a-long-name"], "a")
+    b.intake.close()
+    data = b.config.state.read_bytes()
+    # The index is stored after its table.
+    start, _, end = data.rpartition(b"long-name")
+    b.config.state.write_bytes(start + b"long-namd" + end)
+    with pytest.raises(ValueError, match="damaged"):
+        b.restart()
