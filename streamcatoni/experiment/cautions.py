@@ -21,18 +21,22 @@ _LASTING = 60
 # Values this many ranges above the cap are a kind of their own, and no tail of the rest. An arm in
 # which they weigh this many times less than in the other has none to speak of.
 _APART, _FAR_FEWER = 20.0, 15.0
-# No genuine value is this many times the cap.
-_NO_PURCHASE = 1e6
+# No purchase is this many times the cap, nor a delay or a cost the second figure.
+_NO_PURCHASE, _NO_COST = 1e6, 1e4
 # A value this many of another arm's ranges beyond it is more likely a fault than an effect.
 _ANOTHER_ORDER = 1e4
 
 
 class Objection(NamedTuple):
-    """What a decision waits for. If it is `lasting`, more rewards will not remove it."""
+    """What a decision waits for. If it is `lasting`, more rewards will not remove it.
+
+    One that `ends_by_itself` does so at a count that is known.
+    """
 
     text: str
     rare_values: bool = False
     lasting: bool = False
+    ends_by_itself: bool = False
 
 
 class Matching(NamedTuple):
@@ -153,7 +157,8 @@ class Cautions:
     ) -> Objection | None:
         """Whether values above the cap in `arm` might be genuine, and would then undo the lead."""
         size = max(abs(cap), abs(own.median))
-        if reach := caps.WIDEST * self._scale if self._scale else _NO_PURCHASE * size:
+        size *= _NO_COST if self._metric.minimize else _NO_PURCHASE
+        if reach := caps.WIDEST * self._scale if self._scale else size:
             own, other = (s[abs(s.means - s.median) <= reach] for s in (own, other))
         hidden = caps.Excess.of(own, cap)
         if hidden.share <= 0.5 and not (hidden.typical > _APART * width and hidden.mean > lead):
@@ -164,12 +169,12 @@ class Cautions:
         in_both = there.mean > here.mean / _FAR_FEWER
         if not in_both and (other.n >= _ENOUGH or here.n * other.n >= _TELLING * own.n):
             return None
-        seen = f"extreme values make up {percent(here.share)} of {arm!r} ({here.n:,} of them)"
+        seen = f"extreme values ({here.n:,}) are {percent(here.share)} of the total in {arm!r}"
         if not in_both:
             text = f"{seen}, and it is too soon to say that {other_arm!r} has none like them"
             return Objection(text, rare_values=True)
         return Objection(
-            f"{seen} and {percent(there.share)} of {other_arm!r} ({there.n:,}). The cap "
+            f"{seen} and {percent(there.share)} in {other_arm!r} ({there.n:,}). The cap "
             "hides them, and only you know whether they are genuine: if so, lower contamination to "
             f"well under {here.n / own.n:.1g}; if not, state a std",
             rare_values=True,

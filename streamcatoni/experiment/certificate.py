@@ -34,6 +34,8 @@ class Prospects(NamedTuple):
     capped: Pair | None
     outlook: Outlook
     sparse: str | None
+    rate: bool
+    finished_data: bool
 
 
 class Certificate(NamedTuple):
@@ -66,7 +68,7 @@ def certify(
                 f"{_remedy(doubts[0])}."
             )
         else:
-            reason = _result(settings, outcome, final, prospects.capped, certified)
+            reason = _result(settings, outcome, final, prospects, certified)
         return Certificate(final.status, certified, reason)
     if prospects.contradicted and not final:
         reason = (
@@ -85,7 +87,7 @@ def certify(
     elif final:
         reason = _no_result(settings, final, listing(active), prospects.outlook)
     else:
-        reason = _running(len(active), prospects)
+        reason = _running(settings, len(active), prospects)
         if "waiting" in texts:
             blocked = prospects.outlook.waiting_for
             reason = f"{texts['waiting']} {reason}" if blocked else texts["waiting"]
@@ -103,9 +105,9 @@ def _remedy(finding: Finding) -> str:
 
 
 def _result(
-    settings: Settings, outcome: Outcome, final: Final, capped: Pair | None, certified: bool
+    settings: Settings, outcome: Outcome, final: Final, prospects: Prospects, certified: bool
 ) -> str:
-    best, control = repr(final.best), repr(settings.control)
+    best, control, capped = repr(final.best), repr(settings.control), prospects.capped
     fraud = f"even if up to {percent(outcome.fraud_survived)} of each arm's rewards are forged"
     if not outcome.fraud_survived:
         fraud = "provided that no reward is forged"
@@ -127,12 +129,15 @@ def _result(
         others = "other arm that is left" if harms else "arm"
         claim = f"No {others} is better than {best} by {settings.margin:g} or more{cap}"
     else:
-        what = f"mean per {settings.per!r}" if settings.per else "mean"
+        what = (
+            f"mean per {settings.per!r}" if settings.per else "rate" if prospects.rate else "mean"
+        )
         among = " of the arms that broke no guardrail" if harms else ""
         claim = f"{best} has the {'lowest' if settings.minimize else 'highest'} {what}{among}{cap}"
     if settings.guardrails and final.ending != "safe" and final.best != settings.control:
         claim += f", and it is within every tolerance of {control}"
-    action = "stop the test and use it" if certified else "that is likely, but not proved"
+    action = "use it" if prospects.finished_data else "stop the test and use it"
+    action = action if certified else "that is likely, but not proved"
     return f"{claim}, {fraud}; {action}."
 
 
@@ -163,10 +168,12 @@ def _no_result(settings: Settings, final: Final, active: str, outlook: Outlook) 
     return f"{start}; {more}, or set a margin."
 
 
-def _running(active: int, prospects: Prospects) -> str:
+def _running(settings: Settings, active: int, prospects: Prospects) -> str:
     leader, outlook = prospects.leader, prospects.outlook
     if leader is None:
         return "No rewards have arrived yet; send some for every arm."
+    if outlook.waiting_for and settings.tolerance:
+        return f"Nothing is decided yet: {outlook.waiting_for}."
     if outlook.waiting_for:
         return f"{leader!r} leads, but nothing is decided yet: {outlook.waiting_for}."
     goal = "better" if active == 2 else f"the best of {active:,} active arms"

@@ -79,7 +79,7 @@ def plain_means_finding(
     if parts and not is_ahead(ahead[0], counted(ahead[0])):
         why = (
             f"The verdict discounts extreme values: {', '.join(parts)}. If they are genuine, "
-            "lower contamination, or allow for them in std or bounds."
+            "lower contamination, and raise any std or bounds."
         )
     of = "" if name == REWARD else f" of {name!r}"
     return Finding(

@@ -160,7 +160,13 @@ class Reporter:
             findings += filter(None, self._plain_means(best, capped))
         nonzero = sum(sample[sample.means != 0].n for sample in seen.values()) / max(samples, 1)
         advice = monitors.sparse_advice(settings.contamination, nonzero)
-        prospects = Prospects(leader if samples else None, contradicted, capped, outlook, advice)
+        rate, finished = (
+            not settings.per and caps.is_rate([*seen.values()]),
+            self._observations.finished,
+        )
+        prospects = Prospects(
+            leader if samples else None, contradicted, capped, outlook, advice, rate, finished
+        )
         status, certified, reason = certify(settings, outcome, findings, prospects)
         ended = final is not None and final.ending not in ("max_samples", "out_of_data")
         shown = [name for name in self._matched if name != REWARD or settings.tolerance]
@@ -189,7 +195,7 @@ class Reporter:
             remaining=None if ended or not certified else outlook.remaining,
             contamination=settings.contamination,
             delta=settings.delta,
-            rate=not settings.per and caps.is_rate([*seen.values()]),
+            rate=rate,
         )
 
     def _contenders(self) -> list[Arm]:

@@ -20,6 +20,8 @@ from streamcatoni.maths.matched import Bets, Cumulants, Indexes
 
 # The bets start again when the range jumps by this factor, but not while it is first being found.
 _JUMP, _SETTLING = 4.0, 64
+# A block stands far out at this many times the others' root mean square.
+_LONE = 4.0
 # The share of δ for the first run of bets. Each later one gets half of what is left.
 _FIRST_RUN = 0.95
 
@@ -151,6 +153,8 @@ class Series:
         self._sums, self._clipped = np.zeros((5, comparisons)), np.zeros((3, len(self.values)))
         # For each pair, the sum and the sum of squares of the blocks' differences in adjustment.
         self._imbalance = np.zeros((2, len(self._first)))
+        # For each pair, the blocks' count and sum of squares, and the largest in each direction.
+        self._blocks = np.zeros((4, len(self._first)))
         # Each earlier range, its blocks' weight, and the share of their values that it clipped.
         self._earlier_caps: list[tuple[float, float, float, float]] = []
         self._clipping = np.zeros(2)
@@ -212,6 +216,10 @@ class Series:
         means, rows = cap.centre + (cap.high - cap.low) * plain.mean, plain.n * (weights > 0)
         clipped = np.stack([rows, rows / cap.spread, rows * (means / cap.spread)])
         self._clipped = matched.add_in_order(self._clipped, clipped)
+        leads = pairs[1] * ((cap.high - cap.low + cap.reach) / cap.spread)
+        sizes = np.stack([pairs[0] > 0, leads * leads])
+        self._blocks[:2] = matched.add_in_order(self._blocks[:2], sizes)
+        self._blocks[2:] = np.maximum(self._blocks[2:], [leads.max(axis=1), -leads.min(axis=1)])
         if self.metric.covariate:
             width = cap.high - cap.low
             taken = (width * plain.mean - (width + cap.reach) * compared.mean) / cap.spread
@@ -287,6 +295,15 @@ class Series:
         gains = sample.means.clip(lows[-1], highs[-1]) - sample.means.clip(lows, highs)
         return float((weights / weights.sum() * gains).sum(axis=0) @ sample.counts) / sample.n
 
+    def lone_block(self, arm: int, other: int, sign: int) -> float:
+        """What one block adds to the lead of `arm` times `sign`, if it stands far out."""
+        index, turned = self.comparison(arm, other)
+        count, squares, *largest = self._blocks[:, index].tolist()
+        most: float = largest[turned != sign]
+        if not most or most * most * (count - 1) < _LONE**2 * (squares - most * most):
+            return 0.0
+        return most / float(self.now()[1].sets[index])
+
     def clipped_share(self) -> float:
         """The share of the values that an automatic cap clipped, weighted as the bets are."""
         _, _, weights, shares = np.array(self._caps() or [(0, 0, 1, 0)]).T
@@ -310,14 +327,8 @@ class Series:
 
     @property
     def _arrays(self) -> tuple[Floats, ...]:
-        return (
-            self._bets.parts,
-            self._totals,
-            self._sums,
-            self._clipped,
-            self._imbalance,
-            self._clipping,
-        )
+        checks = self._clipped, self._imbalance, self._clipping, self._blocks
+        return self._bets.parts, self._totals, self._sums, *checks
 
     def now(self) -> tuple[Bets, Totals]:
         """The bets and the totals, with the blocks since the cap last moved."""

@@ -119,6 +119,8 @@ class MatchedFigures:
         series, cap = self._series, self._series.cap
         if series.metric.range:
             return _if_clipped(series.metric.bounds, [seen.summary() for seen in series.values])
+        if series.used == (0, 1) and caps.is_rate([seen.summary() for seen in series.values]):
+            return None
         return series.used or ((cap.low, cap.high) if cap else None)
 
     def level(self, arm: Arm) -> Level:

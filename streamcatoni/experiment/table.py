@@ -4,10 +4,8 @@ import html
 import textwrap
 
 from streamcatoni.experiment import readout
-from streamcatoni.experiment.figures import figure, percent, printable
+from streamcatoni.experiment.figures import printable
 from streamcatoni.experiment.results import Results
-
-__all__ = ["as_html", "as_text", "figure", "percent", "printable"]
 
 Table = list[dict[str, str]]
 

@@ -235,3 +235,13 @@ def test_a_corrected_contamination_moves_the_cap_past_a_flood():
     experiment.reconfigure(contamination=0.06)
     experiment.observe_rows(arms[6000:], rewards[6000:])
     assert (experiment.verdict.best, experiment.verdict.capped[1] < 20) == (1, True)
+
+
+def test_one_block_in_which_the_shares_and_the_level_jump_makes_no_winner():
+    winners = 0
+    for seed in range(60):
+        rng, later = np.random.default_rng(seed), np.arange(3000) >= 192
+        arms = (rng.random(3000) < np.where(later, 0.9, 0.1)).astype(int)
+        verdict = played(arms, rng.normal(6 * later), bounds=(-5, 11), contamination=0).verdict
+        winners += verdict.best is not None
+    assert winners <= 3

@@ -258,3 +258,13 @@ def test_rows_without_a_denominator_stay_counted():
         0.5,
         ["missing_values"],
     )
+
+
+@pytest.mark.parametrize(("slower", "best"), [(0, 1), (15, 0)])
+def test_broken_clocks_do_not_hold_a_canary(slower, best):
+    rng, arms, _ = traffic(0, 2000, (0.2, 0.2))
+    options = {"contamination": 0.01, "control": 0, "minimize": True, "tolerance": 5}
+    broken, latency = rng.random(len(arms)) < 0.005, rng.normal(80 + slower * arms, 8)
+    assert finished(arms, np.where(broken, 3.6e6, latency), **options).best == best
+    doubtful = finished(arms, np.where(broken, 1e5, latency), **options)
+    assert (doubtful.best, "extreme values" in doubtful.reason) == (None, True)

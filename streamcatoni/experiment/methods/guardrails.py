@@ -3,6 +3,7 @@
 import math
 
 from streamcatoni.experiment.accounting import guardrail_levels
+from streamcatoni.experiment.cautions import Objection
 from streamcatoni.experiment.methods.matched import MatchedTest
 from streamcatoni.experiment.observations import Observations
 from streamcatoni.experiment.results import Safety
@@ -35,6 +36,11 @@ class Guardrail:
             return "harmed"
         cleared = self.clearing.proves(arm, self.control, self.tolerance, out_of_data)
         return "safe" if cleared and not self.unequally_missing(arm) else "undecided"
+
+    def obstacle(self, arm: Arm, out_of_data: bool) -> Objection | None:
+        """Why a test of this arm that has passed, either way, is not acted on."""
+        harmed = self.harming.obstacle(self.control, arm, -self.tolerance, out_of_data)
+        return harmed or self.clearing.obstacle(arm, self.control, self.tolerance, out_of_data)
 
     def hopeless(self, arm: Arm) -> bool:
         """A forecast that the arm will be called neither safe nor harmed."""

@@ -14,6 +14,7 @@ from streamcatoni.experiment.methods.protocol import Arms
 from streamcatoni.experiment.observations import Observations
 from streamcatoni.experiment.series import Series
 from streamcatoni.experiment.settings import REWARD, Arm
+from streamcatoni.experiment.traffic import have_shifted
 from streamcatoni.maths.matched import Bets, log_weights
 
 # With fewer forgeries than this expected in an arm, no forecast ends a test.
@@ -88,16 +89,31 @@ class MatchedTest:
 
     def proves(self, arm: Arm, rival: Arm, margin: float, out_of_data: bool) -> bool:
         """`beats`, with every caution."""
-        enough = out_of_data or min(map(self.count, (arm, rival))) >= self.cautions.least
         return (
-            enough
-            and self.beats(arm, [rival], margin)
+            self.beats(arm, [rival], margin)
             and self.beats(arm, [rival], margin - self.handicap(arm, rival))
-            and not self.objection(arm, rival, margin)
+            and not self.obstacle(arm, rival, margin, out_of_data)
         )
 
+    def obstacle(self, arm: Arm, rival: Arm, margin: float, out_of_data: bool) -> Objection | None:
+        """What a test that has passed still waits for."""
+        if not self.beats(arm, [rival], margin):
+            return None
+        if not out_of_data and min(map(self.count, (arm, rival))) < self.least:
+            text = f"each arm needs min_samples={self.least:,} rewards first"
+            return Objection(text, ends_by_itself=True)
+        return self.objection(arm, rival, margin)
+
     def handicap(self, arm: Arm, rival: Arm) -> float:
-        return self.cautions.handicap(arm, rival) / self.unit
+        """How much more lead it takes to leave out what may have faked some.
+
+        The shares may have changed within one block, at a step in the level. So once they have
+        shifted, a block that stands far out from the others does not count.
+        """
+        lone = self.series.lone_block(self._position[arm], self._position[rival], self.sign)
+        if lone and not have_shifted(self._observations, (arm, rival)):
+            lone = 0.0
+        return (self.cautions.handicap(arm, rival) + lone) / self.unit
 
     def objection(self, arm: Arm, rival: Arm, margin: float) -> Objection | None:
         found = self.cautions.objection(arm, rival, margin * self.unit)

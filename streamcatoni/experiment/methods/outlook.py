@@ -3,14 +3,13 @@
 import math
 from collections.abc import Mapping
 
-from streamcatoni.checks import listing
 from streamcatoni.experiment.accounting import TestName
 from streamcatoni.experiment.methods.growth import pair_growth
 from streamcatoni.experiment.methods.guardrails import Guardrail
 from streamcatoni.experiment.methods.matched import MatchedTest
 from streamcatoni.experiment.methods.protocol import GROWTH, Outlook, Standing
 from streamcatoni.experiment.observations import Observations
-from streamcatoni.experiment.settings import Arm
+from streamcatoni.experiment.settings import REWARD, Arm
 
 
 def outlook_of(
@@ -33,13 +32,9 @@ def outlook_of(
             if settings.scale_estimated and (found := matched.objection(leader, rival, margin)):
                 waits += [found.text] * found.rare_values
             continue
-        if matched.beats(leader, [rival], margin):
-            least = 0 if standing.out_of_data else matched.cautions.least
-            if min(matched.count(leader), matched.count(rival)) < least:
-                waits.append(f"each arm needs min_samples={least:,} rewards first")
-            elif found := matched.objection(leader, rival, margin):
-                waits.append(found.text)
-                growth.append(math.inf)
+        if found := matched.obstacle(leader, rival, margin, standing.out_of_data):
+            waits.append(found.text)
+            growth += [math.inf] * (not found.ends_by_itself)
     pending = variants if settings.tolerance or margin else [a for a in variants if a == leader]
     for arm in pending if guardrails else ():
         unsure = {
@@ -48,8 +43,12 @@ def outlook_of(
             if rail.status(arm, standing.out_of_data) == "undecided"
         }
         growth += [rail.growth_needed(arm) for rail in unsure.values()]
-        if unsure:
-            waits.append(f"{arm!r} is not yet proved within the tolerance of {listing(unsure)}")
+        for name, rail in unsure.items():
+            what = "the tolerance" if name == REWARD else f"the tolerance of {name!r}"
+            waits.append(f"{arm!r} is not yet proved within {what}")
+            if found := rail.obstacle(arm, standing.out_of_data):
+                waits[-1] = f"{arm!r} is not yet judged against {what}, as {found.text}"
+                growth += [math.inf] * (not found.ends_by_itself)
     remaining = None
     own = _growths(observations, matched, leader, rivals, test)
     if (most := max([GROWTH, *growth, *own.values()])) < math.inf:
