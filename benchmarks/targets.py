@@ -12,6 +12,7 @@ import sys
 from collections.abc import Iterator
 
 from benchmarks.evidence.contest import Instance, Score, ours
+from benchmarks.evidence.limit import best_bet_samples
 from benchmarks.evidence.tables import print_table
 from streamcatoni import CatoniMean, catoni_mean
 from streamcatoni.estimators.suggest import suggest_assumption
@@ -28,7 +29,7 @@ from streamcatoni.simulate import (
     sample,
 )
 
-SEEDS = 40
+SEEDS, RUNS = 40, 100
 MISSED = "**missed**"
 Rows = Iterator[list[str]]
 
@@ -74,17 +75,17 @@ def strong_widths() -> Rows:
         yield [f"{n:,}", forged, f"{statistics.median(found):.3f}", f"{fixed:.3f}"]
 
 
-def _paper_instances() -> Iterator[tuple[str, Instance, float, float, float | None]]:
+def _paper_instances() -> Iterator[tuple[str, Instance, float, float, float]]:
+    """Each with its `std`, its η, and how many times fewer samples than the paper's rule is due."""
     law = Lognormal()
     shifted = Instance({str(i): law + 0.1 * law.std * i for i in range(3)})
     yield "3 lognormal arms 0.1σ apart", shifted, law.std, 0, 4
-    for eta, arms in itertools.product((0.02, 0.05, 0.1), (5, 10)):
+    for (eta, target), arms in itertools.product(((0.02, 3.5), (0.05, 2), (0.1, 1 / 1.5)), (5, 10)):
         laws = {str(i): Gaussian(mean) for i, mean in enumerate(figure1_means(arms))}
         noise = {arm: Huber(eta, Gaussian(law.mean, 3)) for arm, law in laws.items()}
         attack = {arm: Evenly(eta, -5 if arm == "0" else 5) for arm in laws}
-        name, target = f"Figure 1, {arms} arms", 2 if eta == 0.02 else None
-        yield f"{name}, noise", Instance(laws, noise), 1, eta, target
-        yield f"{name}, attack", Instance(laws, attack), 1, eta, None
+        yield f"Figure 1, {arms} arms, noise", Instance(laws, noise), 1, eta, target
+        yield f"Figure 1, {arms} arms, attack", Instance(laws, attack), 1, eta, target
 
 
 def _samples(score: Score) -> str:
@@ -96,13 +97,29 @@ def _samples(score: Score) -> str:
 def against_paper() -> Rows:
     for name, instance, std, eta, target in _paper_instances():
         own, paper = (
-            instance.score(ours(std=std, contamination=eta, rule=rule), 100 if target else 20)
+            instance.score(ours(std=std, contamination=eta, rule=rule), RUNS)
             for rule in ("sequential", "paper")
         )
-        ratio, decided = paper.samples / own.samples, own.undecided < own.right
-        judged = _judged(f"≥ {target}", decided and ratio >= target) if target else ""
-        shown = f"{ratio:.2f}" if decided else ""
-        yield [name, f"{eta:g}", _samples(own), _samples(paper), shown, judged]
+        ratio, limit = paper.samples / own.samples, best_bet_samples(instance, std, eta)
+        judged = _judged(f"≥ {target:.2g}", own.right == RUNS and ratio >= target)
+        figures = [f"{limit:,.0f}", _samples(own), _samples(paper), f"{ratio:.2f}"]
+        yield [name, f"{eta:g}", *figures, judged]
+
+
+def stated_bounds() -> Rows:
+    """Samples under a `std` that is loose, tight, or beside fraud."""
+    shop = Instance({str(m): Lognormal(m) for m in (10, 12, 15)}, {"10": Huber(0.01, 1000)})
+    near = Instance({"a": Gaussian(), "b": Gaussian(0.2)})
+    clean = Instance({"a": Lognormal(10), "b": Lognormal(12)})
+    for name, instance, std, rate, most in (
+        ("Lognormal 10, 12, 15; 1% of the worst forged", shop, 20, 0.01, 10_000),
+        ("Gaussian, gap 0.2σ", near, 3, 0, 7000),
+        ("Lognormal 10 and 12", clean, 16, 0, 2418),
+    ):
+        own = instance.score(ours(std=std, contamination=rate), 2 * RUNS)
+        limit = best_bet_samples(instance, std, rate)
+        judged = _judged(f"≤ {most:,}", own.samples <= most)
+        yield [name, str(std), f"{limit:,.0f}", _samples(own), judged]
 
 
 def suggestions() -> Rows:
@@ -129,7 +146,7 @@ def suggestions() -> Rows:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--only", choices=["widths", "paper", "suggest"])
+    parser.add_argument("--only", choices=["widths", "paper", "stated", "suggest"])
     args = parser.parse_args()
     missed = 0
     for section, title, header, rows in (
@@ -148,8 +165,14 @@ def main() -> int:
         (
             "paper",
             "Samples against the paper's rule",
-            "Instance|η|Ours|Paper|Ratio|Target",
+            "Instance|η|Best bet|Ours|Paper|Ratio|Target",
             against_paper(),
+        ),
+        (
+            "stated",
+            "Samples under a stated std",
+            "Instance|std|Best bet|Ours|Target",
+            stated_bounds(),
         ),
         (
             "suggest",

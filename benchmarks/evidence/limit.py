@@ -7,6 +7,7 @@ at the same level grows faster. The figure is the level's logarithm over that ra
 import math
 
 import numpy as np
+from scipy.optimize import minimize, minimize_scalar
 
 from benchmarks.evidence.contest import Instance
 from streamcatoni.maths.buckets import Buckets
@@ -16,10 +17,8 @@ from streamcatoni.simulate import sample
 _DRAWS = 1_000_000
 
 
-def growth(values: Buckets, m: float, std: float, rate: float) -> tuple[float, np.ndarray]:
-    """The most that a bet on a mean above m gains from each value, and its s, b/s² and t."""
-    from scipy.optimize import minimize
-
+def growth(values: Buckets, m: float, std: float, rate: float) -> float:
+    """The most that a bet on a mean above m gains from each value."""
     z = (values.means - m) / std
 
     def loss(logs: np.ndarray) -> float:
@@ -31,14 +30,11 @@ def growth(values: Buckets, m: float, std: float, rate: float) -> tuple[float, n
     starts = np.log([(0.1, 0.1, 3.0), (0.5, 0.2, 1.5)])
     options = {"xatol": 0.02, "fatol": 1e-7}
     found = [minimize(loss, start, method="Nelder-Mead", options=options) for start in starts]
-    best = min(found, key=lambda result: result.fun)
-    return max(0.0, -best.fun), np.exp(best.x) + np.array([0, 0.25, 0])
+    return max(0.0, -min(result.fun for result in found))
 
 
 def best_bet_samples(instance: Instance, std: float, rate: float, delta: float = 0.05) -> float:
     """Over all arms, if each rival is dropped when its pair reaches the level of the pair test."""
-    from scipy.optimize import minimize_scalar
-
     laws = instance.laws
     values = {
         arm: fold([], sample(law, _DRAWS, instance.attacks.get(arm), 0).values)
@@ -48,8 +44,8 @@ def best_bet_samples(instance: Instance, std: float, rate: float, delta: float =
 
     def count(rival: str) -> float:
         def both(m: float) -> float:
-            below = growth(values[rival].negated(), -m, std, rate)[0]
-            return growth(values[best], m, std, rate)[0] + below
+            below = growth(values[rival].negated(), -m, std, rate)
+            return growth(values[best], m, std, rate) + below
 
         ends = laws[rival].mean, laws[best].mean
         weakest = minimize_scalar(both, bounds=ends, options={"xatol": 0.01 * (ends[1] - ends[0])})
