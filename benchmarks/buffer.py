@@ -13,7 +13,6 @@ import numpy as np
 from streamcatoni import CatoniMean
 from streamcatoni.estimators.assumptions import Assumptions
 from streamcatoni.estimators.inference import Inference
-from streamcatoni.estimators.point import locate
 from streamcatoni.maths.buckets import Buckets
 
 
@@ -51,12 +50,6 @@ def fed(values, way, **settings):
     return sum(stats)
 
 
-def root(reading):
-    """Catoni's root itself, before it is moved into the interval."""
-    values, counts = reading.sample.means.tolist(), reading.sample.counts.tolist()
-    return locate(values, counts, reading.assumptions, lambda: reading.surely_forged).centre
-
-
 def compare(values, **settings):
     """The gap for each way of feeding the values, with the root's in standard errors."""
     assumptions = Assumptions(**settings)
@@ -65,13 +58,14 @@ def compare(values, **settings):
     lower, upper = exact.interval
     # Each end is found to a millionth of the width, or to the spacing of floats.
     slack = 1e-5 * (upper - lower) + 4 * np.spacing(abs(upper))
-    exact_root, standard_error = root(exact), assumptions.scale / len(values) ** 0.5
+    exact_root, standard_error = exact.fit.centre, assumptions.scale / len(values) ** 0.5
     gaps = {}
     for way in ("one batch", "batches", "merged"):
         stat = fed(values, way, **settings)
         low, high = stat.interval()
         gaps[way] = Gap(
-            abs(root(Inference(stat.buffer.view(), assumptions)) - exact_root) / standard_error,
+            abs(Inference(stat.buffer.view(), assumptions).fit.centre - exact_root)
+            / standard_error,
             low <= lower + slack and upper - slack <= high,
             (high - low) / (upper - lower) - 1,
             len(stat.to_bytes()),
@@ -80,7 +74,7 @@ def compare(values, **settings):
 
 
 def main(n=10_000_000):
-    print("| Stream | Root's error, in standard errors | Holds the exact | Wider by | Bytes |")
+    print("| Stream | Estimate's error, in standard errors | Holds the exact | Wider by | Bytes |")
     print("|---|--:|---|--:|--:|")
     for name, values in awkward_streams(n).items():
         error, contains, widening, size = zip(
