@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 import numpy as np
 
 from streamcatoni.checks import Floats
+from streamcatoni.estimators.buffer import Buffer
 from streamcatoni.experiment.experiment import Experiment
 from streamcatoni.experiment.findings import Finding
 from streamcatoni.experiment.settings import Options
@@ -196,7 +197,8 @@ def summarise(
     stat, remarks = CatoniMean(**assumptions), Remarks()
     request = Request((Measure(column),), unit=unit, dialect=dialect or Dialect())
     is_table = column is not None or unit is not None or isinstance(data, str | os.PathLike)
-    buffer = stat.buffer
+    # A plain buffer keeps no order, which finished data need not have.
+    buffer = Buffer(stat.bounds)
     if is_dask(data):
         from streamcatoni.files.partitions import fold_parts, parts_of_arrays, parts_of_frame
 
