@@ -22,6 +22,7 @@ def command(file: str, plot: Path | None, report: Path | None, as_json: bool, **
     """Compare the arms in FILE, with one test on all rows.
 
     FILE is CSV, TSV, JSON Lines, Parquet or a workbook, compressed or not; - is standard input.
+    Without --std, --moment or --bounds the verdict is about capped means.
 
     \b
     streamcatoni analyze orders.csv --arm variant --reward amount --time date --contamination 0.01

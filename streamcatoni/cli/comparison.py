@@ -88,7 +88,7 @@ table_options = shared.together(
         "--aggregate",
         metavar="HOW",
         help="How a unit's rewards become one: sum, mean, count, any, min, max, first, last or "
-        "change.",
+        "change.  [sum]",
     ),
     keyword("--empty", type=float, help="The value of a row or unit that has no reward."),
     keyword("--arms", type=_items, metavar="A,B", help="Compare these, and leave others out."),
@@ -120,14 +120,23 @@ test_options = shared.together(
         multiple=True,
         metavar="COL[,KEY=X...]",
         help="A further metric, or with a tolerance a guardrail: "
-        "refund,minimize,bounds=0:1,tolerance=0.01. Repeat it for each.",
+        "refund,minimize,bounds=0:1,tolerance=0.01. The other keys are above, contamination, "
+        "covariate, per, aggregate and empty. Repeat it for each.",
     ),
-    keyword("--min-samples", type=int, help="Rewards in each arm before any decision."),
-    keyword("--max-samples", type=int, help="Give up after this many rewards in all."),
+    keyword(
+        "--min-samples",
+        type=int,
+        help="Rewards in each arm before replay decides.  [800 with an automatic cap, else 0]",
+    ),
+    keyword(
+        "--max-samples",
+        type=int,
+        help="replay gives up after this many rewards; analyze refuses more rows.",
+    ),
     keyword(
         "--rule",
         type=click.Choice(["sequential", "paper"]),
-        help="The elimination rule; 'paper' is the published one, uncertified.",
+        help="The elimination rule; 'paper' is the published one, uncertified.  [sequential]",
     ),
     keyword(
         "--config",
@@ -155,7 +164,7 @@ def gathered(flags: dict[str, Any], limited: bool) -> tuple[TableOptions, Option
         metrics[name] = metrics.get(name, {}) | keywords
     given = stored | flags
     if missing := [text for name, text in _NEEDED.items() if name not in given]:
-        raise ValueError(f"pass {'; and '.join(missing)}")
+        raise ValueError(f"these options are missing: {'; '.join(missing)}")
     for key in ("aggregate", "empty"):
         tables = {REWARD: given, **metrics}
         given[key] = {name: table.pop(key) for name, table in tables.items() if key in table}

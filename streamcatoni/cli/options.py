@@ -92,14 +92,14 @@ other_assumptions = together(
     keyword(
         "--adversary",
         type=click.Choice(["huber", "strong"]),
-        help="Whether values are corrupted at random, or by someone who saw them.",
+        help="Whether values are corrupted at random, or by someone who saw them.  [huber]",
     ),
-    keyword("--delta", type=float, help="The probability of ever being wrong."),
+    keyword("--delta", type=float, help="The probability of ever being wrong.  [0.05]"),
 )
 
 assumption_options = together(
     click.option("--std", metavar="X|auto", type=std_value, help=STD_HELP),
-    keyword("--contamination", type=float, help=CONTAMINATION_HELP),
+    keyword("--contamination", type=float, help=f"{CONTAMINATION_HELP}  [0]"),
     other_assumptions,
 )
 
@@ -115,7 +115,7 @@ plot_option = click.option(
     "--plot",
     type=click.Path(dir_okay=False, writable=True, path_type=Path),
     callback=_plot_path,
-    help="Save a plot here, as .png, .svg or .pdf.",
+    help="Save a plot here, as .png, .svg or .pdf. Needs the extra plot.",
 )
 
 FILE = click.Path(exists=True, dir_okay=False, allow_dash=True)

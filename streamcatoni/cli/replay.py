@@ -38,6 +38,7 @@ def command(file: str, seed: int, plot: Path | None, as_json: bool, **flags: Any
 
     It shows when a live test would have stopped. The rows follow --time, or else are shuffled,
     because a sorted export fools any sequential test. FILE is read as by `analyze`.
+    Without --std, --moment or --bounds the verdict is about capped means.
 
     \b
     streamcatoni replay orders.csv --arm variant --reward amount --time date --contamination 0.01

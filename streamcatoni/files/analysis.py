@@ -9,13 +9,12 @@ from collections.abc import Mapping, Sequence
 from contextlib import closing
 from typing import TYPE_CHECKING, Any, Unpack
 
-import numpy as np
-
 from streamcatoni.checks import Floats
 from streamcatoni.estimators.buffer import Buffer
 from streamcatoni.experiment.experiment import Experiment
 from streamcatoni.experiment.findings import Finding
 from streamcatoni.experiment.settings import Options
+from streamcatoni.experiment.unordered import judge
 from streamcatoni.experiment.verdict import Verdict
 from streamcatoni.files.batch import Batch, is_dask, recut
 from streamcatoni.files.dialect import Dialect
@@ -119,6 +118,8 @@ def compare(data: Any, table: TableOptions, options: Options) -> tuple[Verdict, 
         settings = samples.settings
         if (count := sum(samples.counts.values())) > (settings.max_samples or count):
             raise ValueError(f"analyze uses all {count:,} samples; leave max_samples out")
+        if samples.buffers is not None:
+            return judge(settings, samples.buffers, samples.findings), samples.skipped
         whole = _experiment(samples, samples.findings, settings.delta)
         doubts = [finding for finding in samples.findings if finding.voids]
         segments = {
@@ -146,9 +147,8 @@ def _by_segment(batch: Batch, samples: Samples) -> dict[Any, Batch]:
     """Each segment's rows, in their order."""
     if batch.segments is None:
         return {}
-    ends = np.bincount(batch.segments + 1, minlength=len(batch.segment_names) + 1).cumsum()
-    batch = batch[np.argsort(batch.segments, kind="stable")]
-    return {name: batch[ends[code] : ends[code + 1]] for name, code in samples.segments.items()}
+    parts = batch.split(batch.segments, len(batch.segment_names))
+    return {name: parts[code] for name, code in samples.segments.items()}
 
 
 def estimate(

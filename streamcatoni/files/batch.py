@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -60,6 +61,14 @@ class Batch:
         segments = None if self.segments is None else rest.pop()
         times = None if self.times is None else rest.pop()
         return replace(self, codes=codes, numbers=tuple(rest), times=times, segments=segments)
+
+    def split(self, codes: Codes, count: int) -> list[Batch]:
+        """The rows with each code from 0 to `count` - 1, in their order."""
+        if count <= 4:
+            return [self[np.flatnonzero(codes == code)] for code in range(count)]
+        ends = np.bincount(codes + 1, minlength=count + 1).cumsum()
+        rows = self[np.argsort(codes, kind="stable")]
+        return [rows[start:stop] for start, stop in pairwise(ends)]
 
     def where(self, kept: NDArray[np.bool_]) -> Batch:
         return self if kept.all() else self[np.flatnonzero(kept)]

@@ -1,12 +1,13 @@
 """Whether the arms' shares shift along a table, which may hide a ramp while the level drifts."""
 
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 import numpy as np
 
 from streamcatoni.experiment.findings import Finding
 from streamcatoni.experiment.shares import shares_shifted
-from streamcatoni.files.batch import Batch
+from streamcatoni.files.batch import Batch, Codes
 
 # The counts are kept at up to so many evenly spaced rows.
 _CHECKPOINTS = 64
@@ -30,7 +31,7 @@ class ShareTrail:
         self.counts = np.pad(self.counts, (0, len(batch.names) - len(self.counts)))
         ends = np.arange(self._step - self._rows % self._step, len(batch), self._step)
         for codes in np.split(batch.codes, ends):
-            self.counts += np.bincount(codes, minlength=len(self.counts))
+            self.counts += _counted(codes, len(self.counts))
             self._rows += len(codes)
             if self._rows % self._step == 0:
                 self._earlier.append(self.counts.tolist())
@@ -55,6 +56,13 @@ class ShareTrail:
             self._rising &= bool((rewards >= before).all())
             self._falling &= bool((rewards <= before).all())
         self._last: tuple[int, float] = int(codes[-1]), float(rewards[-1])
+
+
+def _counted(codes: Codes, arms: int) -> Any:
+    # For a few arms, comparing is several times as quick as `bincount`.
+    if arms <= 8:
+        return [np.count_nonzero(codes == code) for code in range(arms)]
+    return np.bincount(codes, minlength=arms)
 
 
 class RampCheck:

@@ -2,20 +2,23 @@
 
 import math
 import os
+from collections import defaultdict
 from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
-from itertools import chain, zip_longest
+from itertools import chain, repeat, zip_longest
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from streamcatoni.checks import integer, listing, number, one_of
+from streamcatoni.estimators.buffer import Buffer
 from streamcatoni.experiment.findings import Finding
 from streamcatoni.experiment.settings import REWARD, Options, Settings
+from streamcatoni.experiment.unordered import summaries_suffice
 from streamcatoni.files import ordering
-from streamcatoni.files.batch import Batch, is_dask, under_common_names
+from streamcatoni.files.batch import Batch, is_dask, recut, under_common_names
 from streamcatoni.files.columns import fold
 from streamcatoni.files.dialect import Dialect
 from streamcatoni.files.labels import check_count, in_sorted_order
@@ -49,8 +52,17 @@ class TableOptions:
 
 @dataclass(frozen=True)
 class Samples:
-    """Rows or units. In `batches` the names are `settings.arms`, and the numbers are the reward and
-    `settings.columns`. `segments` gives the code of each segment that has rows."""
+    """Rows or units.
+
+    Attributes
+    ----------
+    segments
+        The code of each segment that has rows.
+    batches
+        Their names are `settings.arms`, and their numbers the reward and `settings.columns`.
+    buffers
+        Each arm's rewards in place of `batches`, if no test would use their order.
+    """
 
     settings: Settings
     counts: dict[Any, int]
@@ -58,6 +70,7 @@ class Samples:
     findings: list[Finding]
     segments: dict[Any, int]
     batches: Iterator[Batch]
+    buffers: dict[Any, Buffer] | None
 
     def columns(self, batch: Batch) -> dict[str, Any]:
         return dict(zip(self.settings.columns, batch.numbers[1:], strict=True))
@@ -92,11 +105,12 @@ def _read_mapping(rewards: Mapping[Any, Any]) -> Generator[Batch, None, None]:
 
 @contextmanager
 def open_samples(
-    data: Any, table: TableOptions, options: Options, seed: int = 0
+    data: Any, table: TableOptions, options: Options, seed: int | None = None
 ) -> Iterator[Samples]:
     """Read and check all of `data`. Temporary files are removed when the block ends.
 
-    The samples follow their times, and otherwise an order drawn from `seed`.
+    The samples follow their times, and otherwise an order drawn from `seed`. Without a seed they
+    are for one test at the end, and are only put in order if that needs it.
     """
     early, remarks, ramps = _checked_early(table.arms, options), Remarks(), RampCheck()
     arms = None if table.arms is None else early.arms
@@ -108,7 +122,8 @@ def open_samples(
     census = _Census()
     with ExitStack() as stack:
         watched = census.counting(ramps.watching(stack.enter_context(closing(read))), table)
-        ordered = stack.enter_context(closing(_ordered(watched, table, seed)))
+        folded = _folded(watched, early) if seed is None and _needs_no_order(table, early) else None
+        ordered = stack.enter_context(closing(_ordered(watched, table, seed or 0)))
         # Nothing comes out until everything has gone in.
         first = list(filter(None, [next(ordered, None)]))
         counts = dict(zip_longest(census.arms, ramps.whole.counts.tolist(), fillvalue=0))
@@ -125,9 +140,13 @@ def open_samples(
             for batch in chain(first, ordered)
         )
         batches = stack.enter_context(closing(ordering.prefetched(batches)))
-        by_name = {str(name): count for name, count in counts.items()}
-        counts = {arm: by_name[str(arm)] for arm in settings.arms}
-        yield Samples(settings, counts, remarks.skipped, findings, census.segments, batches)
+        as_read = {str(name): name for name in census.arms}
+        names = {arm: as_read[str(arm)] for arm in settings.arms}
+        counts = {arm: counts[name] for arm, name in names.items()}
+        buffers = None if folded is None else {arm: folded[name] for arm, name in names.items()}
+        yield Samples(
+            settings, counts, remarks.skipped, findings, census.segments, batches, buffers
+        )
 
 
 class _Census:
@@ -147,6 +166,19 @@ class _Census:
                 present = np.flatnonzero(np.bincount(batch.segments + 1)[1:]).tolist()
                 self.segments |= {batch.segment_names[code]: code for code in present}
             yield batch
+
+
+def _needs_no_order(table: TableOptions, settings: Settings) -> bool:
+    plain = table.time is None and table.by is None and not table.in_order
+    return plain and summaries_suffice(settings)
+
+
+def _folded(batches: Iterable[Batch], settings: Settings) -> dict[Any, Buffer]:
+    buffers: dict[Any, Buffer] = defaultdict(lambda: Buffer(settings.bounds))
+    for batch in recut(batches, repeat(ordering.RUN_ROWS)):
+        for name, rows in zip(batch.names, batch.split(batch.codes, len(batch.names)), strict=True):
+            buffers[name].extend(rows.rewards)
+    return buffers
 
 
 def _ordered(

@@ -75,7 +75,7 @@ def test_comparison_options_reach_the_verdict(tmp_path):
         (f"data.csv {SETTINGS} --format parquet", "cannot be read"),
         (f"data.csv {SETTINGS} --plot plot.doc", ".png"),
         (f"data.csv {SETTINGS} --plot absent/plot.png", "no folder"),
-        ("data.csv --reward value", "arm; and --contamination X"),
+        ("data.csv --reward value", "arm; --contamination X"),
         (f"data.csv {SETTINGS} --metric x --covariate y", "no column 'x' or 'y'"),
         (f"data.csv {SETTINGS} --metric value,tolerance=1", "control= one of 'new', 'old'"),
         (f"data.csv {SETTINGS} --arms old,newer", "no row is of the arm 'newer'"),

@@ -7,6 +7,8 @@ from click.testing import CliRunner
 
 from streamcatoni.cli import comparison
 from streamcatoni.cli.main import SUMMARIES, main
+from streamcatoni.experiment.settings import MIN_SAMPLES, Settings
+from streamcatoni.files.units import AGGREGATES
 
 
 @pytest.mark.parametrize("command", ["", *SUMMARIES])
@@ -16,6 +18,14 @@ def test_help_loads_no_numpy(command):
     assert result.stdout.startswith(f"Usage: streamcatoni {command}")
     assert "click" in result.stderr
     assert "numpy" not in result.stderr
+
+
+def test_the_help_gives_the_librarys_defaults():
+    text = " ".join(CliRunner().invoke(main, ["analyze", "-h"]).stdout.split())
+    for default in (Settings.delta, Settings.adversary, Settings.rule):
+        assert f"[{default}]" in text
+    assert f"[{MIN_SAMPLES} with" in text
+    assert all(name in text for name in AGGREGATES)
 
 
 def test_an_unknown_command_is_bad_input():

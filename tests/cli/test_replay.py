@@ -45,7 +45,9 @@ def replay(invoke):
 def test_it_stops_where_an_experiment_fed_row_by_row_does(replay, file):
     result = replay(file)
     experiment = Experiment(["new", "old"], std=1, contamination=0.01)
-    with open_samples(file, TableOptions(arm="arm", reward="value"), {"contamination": 0}) as rows:
+    with open_samples(
+        file, TableOptions(arm="arm", reward="value"), {"contamination": 0}, 0
+    ) as rows:
         for arm, reward in pairs(rows.batches):
             if not experiment.done:
                 experiment.observe(arm, reward)

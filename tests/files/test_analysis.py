@@ -65,6 +65,15 @@ def test_every_table_agrees_with_the_file(table, tmp_path):
     assert found.samples == rows.user.nunique()
 
 
+@pytest.mark.parametrize("assumed", [{}, {"adversary": "strong"}, {"rule": "paper"}], ids=str)
+def test_summaries_decide_as_rows_in_a_random_order_do(columns, assumed):
+    options = {**COLUMNS, **OPTIONS, **assumed}
+    summed, ordered = (analyze(columns, in_order=x, **options) for x in (False, True))
+    assert (summed.best, summed.findings) == (ordered.best, ordered.findings)
+    for arm, summary in summed.arms.items():
+        assert summary.lower == pytest.approx(ordered.arms[arm].lower, abs=0.01)
+
+
 def test_a_table_sorted_by_arm_agrees_with_the_mapping(rewards):
     table = {"arm": np.repeat(["a", "b"], 500), "value": np.concatenate([*rewards.values()])}
     verdict = analyze(rewards, **OPTIONS)

@@ -39,7 +39,7 @@ def frame():
 
 @pytest.mark.parametrize("unit", [None, "user"])
 def test_a_partitioned_frame(frame, unit):
-    options = {**COLUMNS, **OPTIONS, "unit": unit}
+    options = {**COLUMNS, **OPTIONS, "unit": unit, "std": 90 if unit else 40}
     verdict = analyze(dd.from_pandas(frame, 20), **options)
     assert verdict == analyze(frame, **options)
     assert (verdict.best, codes(verdict) & {"repeated_units"}) == (

@@ -11,9 +11,9 @@ assumptions = pytest.mark.parametrize("assumed", [{}, {"std": 1.2}, {"bounds": (
 
 
 @assumptions
-@pytest.mark.parametrize("step", [False, True])
-def test_without_a_time_nothing_is_certified(assumed, step):
-    verdict = analyze(ramp(5000, step=step), **COLUMNS, **assumed)
+@pytest.mark.parametrize(("rows", "step"), [(5000, False), (5000, True), (60, True)])
+def test_without_a_time_nothing_is_certified(assumed, rows, step):
+    verdict = analyze(ramp(rows, step=step), **COLUMNS, **assumed)
     assert (verdict.best, verdict.certified) == (None, False)
     assert "possible_ramp" in codes(verdict)
     assert "--time" in verdict.reason and "--unordered" in verdict.reason

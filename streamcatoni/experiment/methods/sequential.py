@@ -101,6 +101,9 @@ class Sequential:
         observations, test = self._observations, self._test_in_force(active)
         taken_over, drifting, findings = self._own.taken_over, False, []
         apart = bool(self._matched) and not observations.side_by_side(active)
+        # Finished data without any block came as summaries, whose reader has judged their order.
+        if test == "pair" and observations.finished and not observations.together.any():
+            apart = False
         if test == "pair" or observations.by_turns:
             traffic = Traffic.of(observations, active)
             drifting = bool(traffic.drifting)
