@@ -158,28 +158,27 @@ class Inference:
             return None
         assumed, n = self.assumptions, self.sample.n
         bound = "bounds" if assumed.bounds else "moment" if assumed.moment else "std"
-        seen = f"the values spread further than this {bound} and contamination allow"
+        stated = None if assumed.bounds else assumed.scale
+        spread = seen_scale(self.sample, assumed.p, self.k) if stated else 0.0
+        seen = f"the values lie further apart than this {bound} and contamination allow"
         if self.surely_forged > self.k:
             seen = (
                 f"at least {self.surely_forged:,} of {n:,} values are too far out for this "
                 f"{bound}, where contamination={assumed.contamination:g} allows {self.k:,}"
             )
-        fitting = self._fitting_bound()
+        elif stated and stated < spread < math.inf:
+            seen = f"the values spread {spread / stated:.3g} times as far as this {bound} allows"
+        fitting = self._fitting_bound(max(stated, spread)) if stated else None
         return f"{seen}; if they are genuine, {fitting} would fit" if fitting else seen
 
-    def _fitting_bound(self) -> str | None:
+    def _fitting_bound(self, least: float) -> str | None:
         """A bound on the tails that the values would raise no doubt of."""
-        assumed, p = self.assumptions, self.assumptions.p
-        if assumed.bounds or assumed.scale is None:
-            return None
-        scale = 1.05 * max(assumed.scale, seen_scale(self.sample, p, self.k))
-        if not scale < 1e140:
-            return None
-        while self._doubted(scale):
-            scale *= 1.25
-        if assumed.moment:
-            return f"moment=({p:g}, {rounded_up(scale**p):g})"
-        return f"std={rounded_up(scale):g}"
+        p = self.assumptions.p
+        for scale in (1.05 * least * 1.25**step for step in range(8)):
+            if 1e-140 < scale < 1e140 and not self._doubted(scale):
+                moment = f"moment=({p:g}, {rounded_up(scale**p):g})"
+                return moment if self.assumptions.moment else f"std={rounded_up(scale):g}"
+        return None
 
     def _doubt(self, scale: float | None) -> Doubt | None:
         assumed = self.assumptions

@@ -135,8 +135,9 @@ def test_an_assigned_buffer_has_no_order_but_later_values_are_compared_with_it()
 def test_twice_the_stated_std_is_contradicted_and_a_fitting_one_is_named():
     stat = batch(np.random.default_rng(0).normal(0, 2, 1_000_000), std=1)
     assert (stat.contradicted, stat.certified) == (True, False)
-    assert "std=2.2 would fit" in stat.warnings[0] or "std=2.1 would fit" in stat.warnings[0]
-    assert stat.with_assumptions(std=2.1).certified
+    assert "spread 2 times as far" in stat.warnings[0]
+    assert "std=2.2 would fit" in stat.warnings[0]
+    assert stat.with_assumptions(std=2.2).certified
 
 
 def test_the_share_forged_has_no_upper_end_below_one_once_the_budget_is_refuted():
@@ -185,7 +186,9 @@ def test_reading_changes_nothing(values, settings, looks):
 
 @given(any_floats | samples(), assumed, st.sampled_from([batch, one_by_one]))
 def test_the_estimate_is_finite_and_inside_the_interval(values, settings, feed):
-    estimate, lower, upper, least, most = results(feed(values, **settings))
+    stat = feed(values, **settings)
+    estimate, lower, upper, least, most = results(stat)
+    assert not stat.contradicted or stat.warnings
     assert math.isfinite(estimate)
     assert lower <= estimate <= upper
     assert 0 <= least <= most <= 1

@@ -8,6 +8,7 @@ import pytest
 from streamcatoni import Experiment
 from streamcatoni.estimators.assumptions import Assumptions
 from streamcatoni.estimators.inference import Inference
+from streamcatoni.experiment import comparison
 from streamcatoni.maths.buckets import Buckets
 from streamcatoni.maths.capped import capped_bets
 from streamcatoni.simulate import Gaussian, Huber, Lognormal, ZeroInflated, sample
@@ -83,3 +84,17 @@ def test_a_control_well_away_from_zero_gives_a_finite_relative_difference(sign):
     assert found.relative_lower < true < found.relative_upper
     assert max(-found.relative_lower, found.relative_upper) < 6
     assert math.copysign(1, found.lower) == math.copysign(1, found.relative_lower)
+
+
+@pytest.mark.parametrize("adversary", ["huber", "strong"])
+def test_differences_and_the_fraud_survived_share_delta_among_the_arms(adversary):
+    noise = np.random.default_rng(0).uniform(-1, 1, 300)
+
+    def figures(arms, delta):
+        assumed = Assumptions(std=1, contamination=0.001, adversary=adversary, delta=delta)
+        a, b = (Inference(Buckets.exact(noise + mean), assumed) for mean in (0.7, 0))
+        found = comparison.difference(a, b, arms)
+        return found.lower, comparison.fraud_survived(a, b, 1, 0.0, arms, 0.001, 0.49)
+
+    assert figures(11, 0.05) == pytest.approx(figures(2, 0.005), rel=1e-3)
+    assert all(np.less(figures(11, 0.05), figures(2, 0.05)))
