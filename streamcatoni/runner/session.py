@@ -36,6 +36,7 @@ class Session:
     ) -> None:
         self._core, self._dialer, self._link, self._witness = core, dialer, link, witness
         self._temporary = temporary
+        self._began = time.time()
         self._store = core.intake.store
         self._config: Config | None = None
         self._preparing: asyncio.Task[None] | None = None
@@ -218,7 +219,7 @@ class Session:
     async def _lose(self, what: str) -> None:
         log.error("%s", what)
         self._witness.dismiss()
-        await self._commit(step_now(lost_session=True, refresh=True))
+        await self._commit(step_now(lost_session=True, connected=self._began, refresh=True))
 
     def _is_time_to_leave(self) -> bool:
         core = self._core

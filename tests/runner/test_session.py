@@ -79,6 +79,15 @@ async def test_a_default_mosquitto_that_overflows_is_noticed(sent, key, overflow
     assert (verdict.samples < sent) == lost(runner) == (not verdict.certified) == overflows
 
 
+async def test_a_verdict_reached_on_what_an_overflow_left_is_not_certified(tmp_path):
+    with Mosquitto(tmp_path, "allow_anonymous true\n") as broker:
+        config = configure(tmp_path, url=broker.url)
+        await run_briefly(config)
+        await publish(broker.url, topic("rewards"), [*items(0, [0, 1])[0], *items(1000, [5, 0])[0]])
+        runner = await run_briefly(config)
+    assert lost(runner) and not runner.snapshots["test"].verdict.certified
+
+
 async def test_numbered_producers_fill_a_lost_session(mosquitto, tmp_path):
     config = configure(tmp_path, url=mosquitto.url)
     async with Client(mosquitto.url, "test", ["a", "b"], timeout=60) as client:
