@@ -26,7 +26,8 @@ _WEIGHTS = (
     + 0.2 / (1 + ((_RUNGS - 4) / 1.3) ** 4)
     + 0.12 / (_RUNGS + 4)
 )
-_BOLDEST = 0.95
+# Nearer 1, the polynomial gives away more than a bolder stake gains.
+_BOLDEST = 0.75
 
 
 class Cumulants(NamedTuple):
