@@ -112,8 +112,8 @@ def follow(guide, folder):
 
 
 def wording(text):
-    """The text without its figures and layout."""
-    return " ".join(re.sub(r"[-+]?\d[\d,.]*", "0", text).split())
+    """The text without its figures and layout. An interval may be brackets or a remark."""
+    return " ".join(re.sub(r"[-+]?\d[\d,.]*|\[.*?\]|\(.*?\)", "0", text).split())
 
 
 @pytest.mark.parametrize("guide", GUIDES, ids=name)
