@@ -123,6 +123,13 @@ def test_a_gap_near_the_smallest_asks_for_a_pilot():
 def test_extreme_settings_get_sensible_answers():
     assert plan(gap=1e300, **UNIT).samples == plan(gap=1e5, **UNIT).samples < 100
     assert plan(std=1, contamination=1e-300, gap=0).samples is None
+    assert plan(pilot=HISTORY, contamination=0, gap=2, min_samples=10**13).samples is None
+
+
+def test_bounds_that_are_far_too_wide_cost_samples_in_proportion():
+    options = {"pilot": HISTORY, "contamination": 0, "gap": 2}
+    wide, wider = (plan(bounds=(0, high), **options).samples for high in (1e5, 1e9))
+    assert wider / wide == pytest.approx(1e4, rel=0.3)
 
 
 def test_too_much_contamination_leaves_no_gap():

@@ -201,9 +201,9 @@ def _from_pilot(assumed: Assumptions, pilot: Buckets) -> tuple[Shape, Suggestion
         )
     if far := pilot.n - usual.n:
         warnings.append(
-            f"{far:,} of the pilot's {pilot.n:,} values lie far from the rest, and are taken to be "
-            f"forged; without them it suggests {keywords(without)}. If they are genuine, this "
-            f"plan is void: lower contamination to well under {far / pilot.n:.1g}."
+            f"Far from the rest and taken to be forged: {far:,} of the pilot's {pilot.n:,} values. "
+            f"Without them it suggests {keywords(without)}. If such values are genuine and must "
+            f"count, lower contamination to well under {far / pilot.n:.1g}."
         )
     if not assumed.scale:
         with suppress(ValueError):  # Forgeries can be so large that no bound fits them.

@@ -105,10 +105,12 @@ class Runs:
         margin, first, last = self._settings.margin, max(self._least, n / 25), 5 * n
         known = np.array([first, n, last] if first < n else [n, 2 * n, last])
         errors = np.array([course(count).error for count in known])
-        bars = [self._passing_lead(course(count), gap) for count in known] / errors
+        leads = np.array([self._passing_lead(course(count), gap) for count in known])
         looks = np.geomspace(first, last, math.ceil(math.log(last / first, GROWTH)))
-        bar = np.interp(np.sqrt(looks), np.sqrt(known), bars)
         error = np.exp(np.interp(np.log(looks), np.log(known), np.log(errors)))
+        # Measured from the lead at n, so that a bar of very many standard errors stays exact there.
+        at_n = leads[known.searchsorted(n)]
+        bar = at_n / error + np.interp(np.sqrt(looks), np.sqrt(known), (leads - at_n) / errors)
         arms = min(len(self._settings.arms), _FOLLOWED_ARMS)
         counts, outright = _paths(looks, arms, self._capped(gap) / error, bar, margin / error)
         status: FinalStatus = "winner" if outright.mean() >= 0.5 or not margin else "within_margin"
@@ -117,7 +119,9 @@ class Runs:
     def _passing_lead(self, evidence: Evidence, gap: float) -> float:
         """The least lead over the other arm that would eliminate it."""
         gap = self._capped(gap)
-        most = self._settings.margin + _BEYOND_CHANCE * evidence.error
+        # Where a wide range limits the stakes, the lead that passes is many standard errors.
+        wanted = gap + self._settings.margin
+        most = 2 * wanted + _BEYOND_CHANCE * evidence.error
         steps = min(math.ceil(math.log2(12 * (gap + most) / evidence.error)), 30)
         passing = last_holding(evidence.passes, most, -gap, steps)
         return gap + passing - math.ldexp(gap + most, -steps - 1)
@@ -148,9 +152,9 @@ class Runs:
 
 def _first(holds: Callable[[float], bool], least: float, most: float) -> float:
     """The least x at which something holds, or infinity. It need not hold for all larger ones."""
-    low = high = min(least, most)
-    while not holds(high):
-        if high == most:
+    low = high = least
+    while high > most or not holds(high):
+        if high >= most:
             return math.inf
         low, high = high, min(4 * high, most)
     return last_holding(holds, high, low, ratio=1.03)
