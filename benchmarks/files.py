@@ -126,7 +126,7 @@ def metrics(folder, repeats):
 
 
 def memory(folder):
-    print("| 50 million rows | File MB | CPU seconds | Peak MB |\n|---|--:|--:|--:|")
+    print("| 50 million rows | File MB | Peak MB |\n|---|--:|--:|")
     for name, suffix, label, option in [
         ("CSV", "csv", "", ""),
         ("CSV, zstd", "csv.zst", "", ""),
@@ -137,8 +137,8 @@ def memory(folder):
     ]:
         path = write(folder / f"memory.{suffix}", 50_000_000, f'{label}arm, "value"')
         # A sum of four rewards is forged four times as often.
-        _, cpu, peak = analyze(path, option, CONTAMINATION * (4 if "unit" in option else 1))
-        print(f"| {name} | {path.stat().st_size / 1e6:,.0f} | {cpu:.1f} | {peak:.0f} |", flush=True)
+        *_, peak = analyze(path, option, CONTAMINATION * (4 if "unit" in option else 1))
+        print(f"| {name} | {path.stat().st_size / 1e6:,.0f} | {peak:.0f} |", flush=True)
         path.unlink()
 
 

@@ -150,7 +150,7 @@ def labels_of(column: Any, name: str, of_units: bool = False) -> tuple[list[Any]
 
 def _label(cell: Any, exact_below: int, of_unit: bool) -> Any:
     """None for a missing one. A unit is the same as 42, 42.0 and "42", but not as "042"."""
-    if isinstance(cell, float | np.floating):
+    if type(cell) is not str and isinstance(cell, float | np.floating):
         if abs(float(cell)) >= exact_below:
             raise BadCell(labels.INEXACT)
         # pandas turns a column of whole numbers into floats as soon as one cell is empty.
@@ -159,6 +159,9 @@ def _label(cell: Any, exact_below: int, of_unit: bool) -> Any:
         return cell
     if not of_unit:
         return cell or None
+    # Most ids are neither a number nor a word for "missing", and this is the quickest way to tell.
+    if len(cell) > 4 and cell[0].isalpha() and cell[-1].isalnum():
+        return cell
     if (text := cell.strip()).lower() in MISSING:
         return None
     if _ROUNDED.fullmatch(text):
