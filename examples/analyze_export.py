@@ -20,7 +20,7 @@ orders["amount"] = (means * rng.lognormal(-0.5, 1, len(orders))).round(2)
 # A bot forges one order in two hundred, all for the worse variant.
 orders.loc[(orders["variant"] == "control") & (rng.random(len(orders)) < 0.005), "amount"] = 9999
 
-settings = {"arm": "variant", "reward": "amount", "std": 20, "contamination": 0.01}
+settings = {"arm": "variant", "reward": "amount", "contamination": 0.01}
 verdict = analyze(orders, **settings)
 print(verdict)
 

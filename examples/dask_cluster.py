@@ -18,7 +18,7 @@ def main():
     local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
     cluster = LocalCluster(n_workers=2, scheduler_kwargs={"dashboard": False}, **local)
     with cluster, Client(cluster):
-        print(analyze(rewards, std=15, contamination=0.001))
+        print(analyze(rewards, contamination=0.001))
 
 
 if __name__ == "__main__":

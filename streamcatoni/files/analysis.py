@@ -221,5 +221,7 @@ def read_columns(
     measures = (Measure(columns[0]), *(Measure(name, "first") for name in columns[1:]))
     request, remarks = Request(measures, unit=unit, dialect=dialect or Dialect()), Remarks()
     with closing(read_table(data, request, remarks)) as batches:
-        (sample,) = recut(shuffled(batches, seeded(0)), [_PILOT_ROWS])
+        sample = next(recut(shuffled(batches, seeded(0)), [_PILOT_ROWS]), None)
+    if sample is None:
+        raise ValueError("the pilot has no rows")
     return list(sample.numbers), remarks.skipped

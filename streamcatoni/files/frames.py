@@ -1,6 +1,6 @@
 """Rows from memory: lists, arrays, dictionaries of columns and any narwhals frame."""
 
-from collections.abc import Mapping, Sequence, Sized
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import narwhals as nw
@@ -25,7 +25,7 @@ def read_values(values: Any, arm: Any) -> Batch:
 
 def read_frame(frame: Any, request: Request, remarks: Remarks) -> Batch:
     """The rows or units of a table. A row with an empty cell is skipped, as in a file."""
-    table = nw.from_native(frame, pass_through=True)
+    table = nw.from_native(with_index(frame), pass_through=True)
     if isinstance(table, nw.LazyFrame):
         head = table.head(HEAD_ROWS if request.find_repeats else 0).collect()
         columns = columns_of(table.select(needed_columns(columns_of(head), request)).collect())
@@ -33,6 +33,14 @@ def read_frame(frame: Any, request: Request, remarks: Remarks) -> Batch:
         columns = columns_of(table)
         columns = {name: columns[name] for name in needed_columns(columns, request)}
     return read_columns(columns, request, remarks)[0]
+
+
+def with_index(frame: Any) -> Any:
+    """A pandas or Dask frame with its named index as columns, since that often holds the unit."""
+    if not (hasattr(type(frame), "reset_index") and hasattr(frame, "columns")):
+        return frame
+    names = set(getattr(frame.index, "names", None) or [frame.index.name])
+    return frame if None in names or names & set(frame.columns) else frame.reset_index()
 
 
 def columns_of(frame: Any) -> dict[Any, Any]:
@@ -63,7 +71,8 @@ def needed_columns(head: Mapping[Any, Any], request: Request) -> list[Any]:
     suspects = [
         i
         for i in at.others
-        if isinstance(columns[i], Sized) and len(columns[i]) in lengths
+        if isinstance(columns[i], nw.Series | np.ndarray | list | tuple)
+        and len(columns[i]) in lengths
         if could_be_unit(cells.cells_of(cells.taken(columns[i], first)), arms)
     ]
     return [names[i] for i in sorted({*asked, *suspects})]

@@ -54,6 +54,7 @@ def parts_of_frame(frame: Any, request: Request) -> list[Any]:
     """A delayed `Part` for each partition. With units, its last numbers are their places."""
     if not hasattr(frame, "columns"):
         raise TypeError(f"data with named columns must be a frame, got {type(frame).__name__}")
+    frame = frames.with_index(frame)
     head = frame._meta
     if frames.locate(list(frame.columns), request).others:
         head = frame.partitions[0].map_partitions(lambda rows: rows.head(HEAD_ROWS)).compute()

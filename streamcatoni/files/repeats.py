@@ -51,7 +51,8 @@ def _repeats(cells: NDArray[Any], arms: NDArray[Any]) -> _Repeats:
 
 def could_be_unit(cells: Sequence[Any], arms: Sequence[Any]) -> bool:
     """Judge a column by its first cells: not if it holds amounts, or plainly crosses the arms."""
-    filled = [(str(x), str(arm)) for x, arm in zip(cells, arms, strict=True) if x not in (None, "")]
+    texts = ("" if cell is None else str(cell)[:100] for cell in cells)
+    filled = [(text, str(arm)) for text, arm in zip(texts, arms, strict=True) if text]
     if not filled:
         return True
     if sum(bool(_AMOUNT.fullmatch(cell)) for cell, _ in filled) > len(filled) / 2:

@@ -163,6 +163,12 @@ def test_a_few_users_in_both_arms_and_a_placeholder_do_not_hide_the_unit():
     assert "repeated_units" not in codes(analyze(rows, independent=True, **COLUMNS))
 
 
+def test_a_unit_in_the_index_is_found_and_can_be_named():
+    rows = visits(100, 20).set_index("user")
+    assert "repeated_units" in codes(analyze(rows, **COLUMNS))
+    assert analyze(rows, unit="user", **COLUMNS).samples == 100
+
+
 def test_a_unit_within_a_larger_one_is_not_enough(held):
     rows = visits(100, 20).assign(session=lambda rows: rows.index % 500)
     assert "repeated_units" in codes(analyze(held(rows), unit="session", **COLUMNS))
@@ -179,6 +185,6 @@ def test_ordinary_columns_are_not_taken_for_units(held, share, by_arm):
     rows["name"] = rows.arm.map({0: "old", 1: "new"})
     rows["coupon"] = np.where(rows.arm, rng.choice([*"xyz"], 3000), "")
     rows["price"] = rows.arm + rng.choice([9.99, 19.99], 3000)
-    rows["site"], rows["note"], rows["tags"] = "shop", None, [[1]] * 3000
+    rows["site"], rows["note"], rows["tags"] = "shop", None, [np.arange(2)] * 3000
     table = held(rows.sort_values("arm", kind="stable") if by_arm else rows)
     assert "repeated_units" not in codes(analyze(table, **COLUMNS))
