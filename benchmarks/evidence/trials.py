@@ -23,8 +23,9 @@ from scipy.sparse import csr_array
 
 from benchmarks.evidence.cells import FIRST_BURST, Cell
 from streamcatoni.estimators.assumptions import Assumptions
+from streamcatoni.estimators.budget import Budget
 from streamcatoni.estimators.buffer import Buffer
-from streamcatoni.estimators.inference import Budget, Inference
+from streamcatoni.estimators.inference import Inference
 from streamcatoni.experiment.events import Finished
 from streamcatoni.experiment.experiment import Experiment
 from streamcatoni.experiment.methods.protocol import GROWTH

@@ -9,7 +9,8 @@ from collections.abc import Mapping
 import numpy as np
 
 from streamcatoni.estimators.assumptions import Pair
-from streamcatoni.estimators.inference import BLATANT, Budget, Inference, Sign
+from streamcatoni.estimators.budget import Budget
+from streamcatoni.estimators.inference import BLATANT, Inference, Sign
 from streamcatoni.experiment.settings import Arm
 from streamcatoni.experiment.verdict import Difference
 from streamcatoni.maths import pair
