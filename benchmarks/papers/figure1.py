@@ -80,7 +80,7 @@ def summary(outcomes: Outcomes) -> str:
 
 
 def report(images: Path, quick: bool) -> None:
-    runs, sizes = (1, [2]) if quick else (50, [5, 10])
+    runs, sizes = (1, [2]) if quick else (20, [5, 10])
     deltas = [TABLE_DELTA] if quick else [0.001, TABLE_DELTA, 0.1]
     figure, panels = charts.grid(len(sizes), len(PANELS), sharex=True)
     rows, wrong = [], dict.fromkeys(RULES, 0)
