@@ -9,9 +9,8 @@ import streamcatoni
 from streamcatoni.extras import MissingExtra, needs
 
 HEAVY = {
-    *("aiomqtt", "paho", "iotcore", "aiohttp", "prometheus_client", "matplotlib", "plotly"),
+    *("aiomqtt", "paho", "iotcore", "aiohttp", "prometheus_client", "matplotlib", "plotly", "rich"),
     *("duckdb", "pyarrow", "pandas", "polars", "dask", "scipy.stats", "river.bandit"),
-    "rich.console",
 }
 
 

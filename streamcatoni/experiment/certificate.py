@@ -89,7 +89,7 @@ def certify(
     else:
         reason = _running(settings, len(active), prospects)
         if "waiting" in texts:
-            blocked = prospects.outlook.waiting_for
+            blocked = prospects.outlook.waiting_for and prospects.leader is not None
             reason = f"{texts['waiting']} {reason}" if blocked else texts["waiting"]
     if prospects.sparse:
         reason = f"{reason} {prospects.sparse}"

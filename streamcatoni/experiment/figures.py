@@ -93,7 +93,7 @@ def relative_change(gap: Difference) -> str:
     if gap.relative is None:
         return "-"
     ends = gap.relative_lower, gap.relative_upper
-    if 10 < ends[1] - ends[0] < math.inf and ends[0] < 0 < ends[1]:
+    if 5 < ends[1] - ends[0] < math.inf and ends[0] < 0 < ends[1]:
         return f"{gap.relative:+z.1%} (very uncertain)"
     middle, low, high = (
         f"{x:+z.1%}" if abs(x) < 1e4 else f"{100 * x:+.3g}%" for x in (gap.relative, *ends)

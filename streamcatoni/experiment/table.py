@@ -49,14 +49,21 @@ def _metrics(verdict: Results) -> Table:
     return rows
 
 
-def _aligned(table: Table) -> str:
+def _width(cell: str) -> int:
+    """The columns that text takes in a terminal."""
+    if cell.isascii():
+        return len(cell)
     from rich.cells import cell_len
 
+    return cell_len(cell)
+
+
+def _aligned(table: Table) -> str:
     rows = [{title: title for title in table[0]}, *table]
-    widths = {title: max(cell_len(row[title]) for row in rows) for title in table[0]}
+    widths = {title: max(_width(row[title]) for row in rows) for title in table[0]}
 
     def padded(title: str, cell: str) -> str:
-        room = " " * (widths[title] - cell_len(cell))
+        room = " " * (widths[title] - _width(cell))
         return cell + room if title in _WORDS else room + cell
 
     return "\n".join("  ".join(padded(*cell) for cell in row.items()).rstrip() for row in rows)
