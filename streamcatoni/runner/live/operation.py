@@ -19,7 +19,9 @@ def core_options(config: ExperimentConfig) -> Any:
 
 def start(db: sqlite3.Connection, config: ExperimentConfig, now: float) -> None:
     """Store a new experiment."""
-    state = IntakeState(config.window, aggregates_of(config), Times(now, now), operation_of(config))
+    operation = operation_of(config)
+    times = Times(now, now, halted=None if operation.share else now)
+    state = IntakeState(config.window, aggregates_of(config), times, operation)
     create(db, config.name, state, Experiment(config.arms, **core_options(config)))
 
 

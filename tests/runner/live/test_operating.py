@@ -148,6 +148,17 @@ def test_min_duration_counts_running_time_from_the_first_item(bench):
     assert b.step().due is None and b.snapshot.verdict.proved
 
 
+@pytest.mark.parametrize("idle", [{"status": "paused"}, {"traffic": 0}])
+def test_min_duration_does_not_run_before_the_launch(bench, idle):
+    settings = {"control": "a", "min_duration": 1000}
+    b = bench(experiment(**settings, **idle))
+    rows(b, "a", [0])
+    b.now += 5000
+    b.reload(experiment(**settings))
+    rows(b, *WINNING)
+    assert (b.snapshot.done, b.step().due) == (False, 1000)
+
+
 def test_findings_from_the_sender_hold_the_decision(bench):
     b = bench()
     b.step(findings={"test": [Finding("possible_ramp", "The shares shift.")]})
