@@ -67,7 +67,7 @@ class Admission:
             return []
         ts = None if self._is_ahead(item, now) else item.ts
         # A device whose readings are all bad must not stay out of the experiment for that.
-        opens = type(item) in (Reading, RejectedItem) and str(item.arm) in self._arms
+        opens = type(item) in (Reading, RejectedItem) and item.arm is not None
         return [
             (Reading if opens else Item)(item.arm if opens else None, None, item.unit, ts, item.id)
         ]

@@ -43,11 +43,32 @@ def _judged(
 ) -> list[Finding]:
     if not exposed or len(active) < 2:
         return []
+    if state.operation.self_opening and (unheard := _unheard(state, exposed, active)):
+        return [unheard]
     weights = cast(Weights | None, state.operation.weights)
     findings = share_findings({arm: exposed.get(arm, 0) for arm in active}, weights, steady)
     # The experiment itself reports an arm without data.
     kept = (finding for finding in findings if finding.code != "silent_arm")
     return [replace(f, text=f.text.replace("rewards", "exposures")) for f in kept]
+
+
+def _unheard(state: IntakeState, heard: Mapping[str, int], active: Sequence[str]) -> Finding | None:
+    """Where readings open the windows, a device that never reports shows only in the shares."""
+    stated, arms = state.operation.weights, [arm for arm in active if heard.get(arm)]
+    if stated == "any" or len(arms) < 2:
+        return None
+    weights = stated if isinstance(stated, dict) else dict.fromkeys(arms, 1.0)
+    scale = sum(heard[arm] for arm in arms) / sum(weights[arm] for arm in arms)
+    squares = sum((heard[a] - scale * weights[a]) ** 2 / (scale * weights[a]) for a in arms)
+    if chdtrc(len(arms) - 1, squares) >= _HOLDS:
+        return None
+    arms.sort(key=lambda arm: heard[arm] / weights[arm])
+    text = (
+        f"{heard[arms[0]]:,} devices have reported in {arms[0]!r} and {heard[arms[-1]]:,} in "
+        f"{arms[-1]!r}, which does not fit {'the weights' if stated else 'an even split'}. Those "
+        "that never report may be the worst. Set weights to how many were given each arm."
+    )
+    return Finding("share_mismatch", text)
 
 
 def silence_findings(

@@ -30,8 +30,13 @@ def aggregates_of(config: ExperimentConfig) -> dict[str, Aggregate]:
 
 
 def operation_of(config: ExperimentConfig) -> Operation:
-    keys = (key for key in Operation.__struct_fields__ if key != "removed")
-    return Operation(**{key: getattr(config, key) for key in keys})
+    keys = (key for key in Operation.__struct_fields__ if key in config.__struct_fields__)
+    readings = [source for source in config.sources if source.kind == "rewards"]
+    return Operation(
+        **{key: getattr(config, key) for key in keys},
+        mapped=bool(readings),
+        self_opening=len(readings) == len(config.sources) and any(s.arm for s in readings),
+    )
 
 
 def removed(operation: Operation) -> Operation:

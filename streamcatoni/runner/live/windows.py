@@ -55,6 +55,9 @@ class Windows:
         if state.operation.share < 1:
             exposures, rewards = (self._counted(x, units, since) for x in (exposures, rewards))
         readings = [item for item in rewards if type(item) is Reading]
+        if not {item.arm for item in readings}.issubset(self._arms):
+            rewards = self._since_joining(rewards, set(units))
+            readings = [item for item in readings if item.arm in self._arms]
         opened, changed = self._expose(units, exposures + readings, since, now, contending)
         unmatched = []
         for item in rewards:
@@ -62,11 +65,11 @@ class Windows:
             id = None if item.id is None else str(item.id)
             unit = units.get(name)
             if ts is not None:
-                reward = Reward(name, ts, ts, True, self._values(item), id)
+                reward = Reward(name, ts, ts, True, self._values(item), id, now)
             else:
                 # It came after its exposure, even if that one's clock is ahead.
                 latest = now if unit is None else max(now, unit.opened)
-                reward = Reward(name, since, latest, False, self._values(item), id)
+                reward = Reward(name, since, latest, False, self._values(item), id, now)
             if unit is None:
                 unmatched.append(reward)
                 self._count_waiting(reward, 1)
@@ -84,6 +87,18 @@ class Windows:
                 kept.append(item)
             else:
                 self._counts.excluded += 1
+        return kept
+
+    def _since_joining(self, rewards: list[Item], joined: set[str]) -> list[Item]:
+        """Leave out what a device read, on firmware that is no arm, before it had a window."""
+        kept = []
+        for item in rewards:
+            if type(item) is Reading:
+                if item.arm in self._arms:
+                    joined.add(str(item.unit))
+                elif str(item.unit) not in joined:
+                    continue
+            kept.append(item)
         return kept
 
     def _values(self, item: Item) -> dict[str, float] | None:
@@ -124,9 +139,22 @@ class Windows:
             self._count_exposed(opened.values(), now)
             if self._counts.unmatched or self._state.losses.waiting:
                 for reward in self.stored.pop_unmatched(opened):
-                    self._credit(opened[reward.unit], reward, opening=False)
+                    if self._came_before(reward, opened[reward.unit]):
+                        self._counts.early += reward.values is not None
+                    else:
+                        self._credit(opened[reward.unit], reward, opening=False)
                     self._count_waiting(reward, -1)
         return opened, crossed
+
+    def _came_before(self, reward: Reward, unit: Unit) -> bool:
+        """Tell whether the runner's clock too puts a reward before the exposure, so none is wrong.
+
+        An exposure without a `ts` may have been held up, but a device reports whether or not it has
+        had one.
+        """
+        operation = self._state.operation
+        start = min(unit.earliest, unit.received) - operation.grace
+        return max(reward.latest, reward.received) < start and (unit.stamped or operation.mapped)
 
     def _cross(self, unit: Unit, time: float) -> bool:
         """Note that a unit was in a second arm at `time`. Tell whether the unit changed."""

@@ -16,7 +16,10 @@ class Aggregate(NamedTuple):
 
 
 class Operation(Struct, frozen=True):
-    """The keys of the configuration that may change at any time. See `ExperimentConfig`."""
+    """The keys of the configuration that may change at any time. See `ExperimentConfig`.
+
+    `mapped` tells whether a source gives rewards, and `self_opening` whether those open windows.
+    """
 
     status: str = "running"
     traffic: float = 1.0
@@ -27,6 +30,8 @@ class Operation(Struct, frozen=True):
     independent: bool = False
     at_least_once: bool = False
     removed: bool = False
+    mapped: bool = False
+    self_opening: bool = False
 
     @property
     def share(self) -> float:

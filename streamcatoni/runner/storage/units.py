@@ -1,5 +1,6 @@
 """The exposed units of an experiment, and the rewards that wait for an exposure."""
 
+import math
 import sqlite3
 from collections.abc import Iterable, Iterator
 
@@ -61,6 +62,7 @@ class Reward(msgspec.Struct, gc=False, array_like=True):
     stamped: bool
     values: dict[str, float] | None
     id: str | None
+    received: float = math.inf
 
 
 _encode = msgspec.msgpack.Encoder().encode

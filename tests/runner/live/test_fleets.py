@@ -43,6 +43,51 @@ def test_the_first_reading_opens_the_window_and_chatty_devices_count_once(bench)
     assert (b.snapshot.verdict.samples, b.counts.late, b.snapshot.assign) == (200, 1, ("a",))
 
 
+@pytest.mark.parametrize("weights", [None, {"a": 1, "b": 1}])
+def test_firmware_that_silences_its_slowest_devices_from_the_start_does_not_win(bench, weights):
+    b, levels = bench(fleet(std=None, weights=weights)), np.linspace(70, 130, 300).tolist()
+    report(b, [(d, "ab"[d % 2], x) for d, x in enumerate(levels) if d % 2 == 0 or x < 106])
+    b.drain(110)
+    assert "90 devices have reported in 'b'" in str(b.snapshot.verdict.warnings)
+    assert ("share_mismatch" in b.codes, b.snapshot.assign) == (True, ("a", "b"))
+
+
+@pytest.mark.parametrize("weights", [{"a": 4, "b": 1}, "any"])
+def test_an_uneven_fleet_is_decided_once_its_weights_are_stated(bench, weights):
+    b = bench(fleet(std=None))
+    report(b, [(d, "ab"[d % 5 == 0], d % 7 + 50 * (d % 5 > 0)) for d in range(500)])
+    b.drain(110)
+    assert not b.snapshot.done
+    b.reload(fleet(std=None, weights=weights))
+    assert (b.snapshot.verdict.best, b.snapshot.verdict.proved) == ("b", True)
+
+
+@pytest.mark.parametrize("together", [False, True])
+def test_readings_on_other_firmware_are_lost_only_within_a_window(bench, together):
+    b = bench(fleet())
+    before = [(d, "factory", 99) for d in range(200)]
+    after = [(d, "ab"[d % 2], 4 * (d % 2)) for d in range(200)]
+    for readings in [before + after] if together else [before, after]:
+        report(b, readings)
+    b.drain(110)
+    assert (b.totals, b.snapshot.verdict.proved) == ({"a": (100, 0), "b": (100, 400)}, True)
+    report(b, [(d, "factory", 99, b.now - 50) for d in range(20)])
+    assert "lost_rewards" in b.codes
+
+
+@pytest.mark.parametrize("earlier", [50, 5000])
+def test_readings_from_before_a_staged_update_are_neither_counted_nor_lost(bench, earlier):
+    readings = SourceConfig(topic="fleet/+", unit="topic[1]", reward="$.v", at_least_once=True)
+    b = bench(fleet(sources=(readings,)))
+    report(b, [(d, "a", 9) for d in range(200)])
+    b.drain(earlier)
+    expose(b, range(200))
+    report(b, [(d, "ab"[d % 2], 9 - 4 * (d % 2)) for d in range(200)])
+    b.drain(110)
+    assert (b.totals, b.counts.early) == ({"a": (100, 900), "b": (100, 500)}, 200)
+    assert (b.snapshot.verdict.best, b.snapshot.verdict.proved) == ("b", True)
+
+
 def test_a_fleet_that_cannot_tell_says_that_only_new_devices_help(bench):
     b = bench(fleet(std=None))
     assert "Nothing has arrived on 'fleet/+'" in b.snapshot.verdict.reason
@@ -194,3 +239,16 @@ def test_counts_of_bare_rewards_may_differ_from_the_weights(bench):
     b = bench(experiment(weights={"a": 1, "b": 1}))
     rows(b, "aab" * 1000, [0, 0, 4] * 1000)
     assert b.snapshot.verdict.proved and b.snapshot.weights == {"a": 1, "b": 1}
+
+
+@pytest.mark.parametrize("stamped", [True, False])
+def test_a_purchase_before_the_exposure_is_lost_only_if_that_may_have_been_held_up(bench, stamped):
+    b = bench(windowed())
+    pay(b, range(0, 200, 2), 50, ts=b.now)
+    b.drain(1000)
+    b.restart()
+    expose(b, range(200), ts=b.now if stamped else None)
+    pay(b, range(1, 200, 2), 4, ts=b.now)
+    b.drain(110)
+    assert (b.totals, b.counts.early) == ({"a": (100, 0), "b": (100, 400)}, 100)
+    assert (b.snapshot.verdict.proved, "lost_rewards" in b.codes) == (stamped, not stamped)
