@@ -11,7 +11,7 @@ from streamcatoni.experiment.events import Eliminated, Event, Finished, PhaseEnd
 from streamcatoni.experiment.findings import Finding
 from streamcatoni.experiment.settings import REWARD, Settings
 from streamcatoni.runner.config import ExperimentConfig
-from streamcatoni.runner.live import balance, losses, operation, waiting, windows
+from streamcatoni.runner.live import balance, interruptions, losses, operation, waiting, windows
 from streamcatoni.runner.live.admission import Admission
 from streamcatoni.runner.live.clock import Drained, WindowClock
 from streamcatoni.runner.storage import journal
@@ -56,9 +56,7 @@ class LiveExperiment(SavedExperiment):
         self.windows = windows.Windows(self, StoredUnits(db, self.key), clock)
         self._stored_drain = self.state.times.drained
         self._indexes = {str(arm): index for index, arm in enumerate(self.experiment.arms)}
-        self._contamination = self.experiment.settings.contamination
-        metrics = self.experiment.settings.metrics or {}
-        self._guardrails = [name for name, metric in metrics.items() if metric.tolerance]
+        self._settings = self.experiment.settings
         self._topics: list[str] = []
         if self.experiment.samples and not self.state.samples:
             self._adopt_format_1()
@@ -80,8 +78,7 @@ class LiveExperiment(SavedExperiment):
         """Apply a configuration to the stored data, or raise ValueError."""
         state, experiment = self.state, self.experiment
         self._topics = [source.topic for source in config.sources]
-        self._guardrails = [name for name, metric in config.metrics.items() if metric.tolerance]
-        self._contamination = config.settings.contamination
+        self._settings = config.settings
         before, active, done = experiment.settings, self._active, experiment.done
         try:
             operation.check_meaning(state, experiment, config)
@@ -168,8 +165,16 @@ class LiveExperiment(SavedExperiment):
         if drained is not None:
             state.times.drained = min(drained.time, self.now)
             self.windows.clock.mark_drained(drained._replace(time=state.times.drained))
-        due, columns = self.windows.close()
-        self.closing = len(due) == windows.CLOSE_AT_ONCE
+        closed = self.windows.close()
+        self.closing = len(closed) == windows.CLOSE_AT_ONCE
+        if closed:
+            self._sample(interruptions.usable(state, self.name, self._settings, closed))
+            self._touch()
+        elif state.times.drained - self._stored_drain >= max(state.operation.grace, _IDLE_WRITE):
+            self._unsaved = True
+
+    def _sample(self, due: list[Unit]) -> None:
+        state, columns = self.state, self.windows.measure(due)
         corrupt = losses.has_losses(state) or any(unit.lost or unit.crossed for unit in due)
         start = 0
         while start < len(due):
@@ -178,10 +183,6 @@ class LiveExperiment(SavedExperiment):
             end = self._end_of_split(due, start, min(start + size, len(due)))
             self._take_units(due[start:end], {n: x[start:end] for n, x in columns.items()})
             start = end
-        if due:
-            self._touch()
-        elif state.times.drained - self._stored_drain >= max(state.operation.grace, _IDLE_WRITE):
-            self._unsaved = True
 
     def _mark_boundary(self) -> None:
         """Note that the units exposed from here on are split in another way."""
@@ -272,6 +273,8 @@ class LiveExperiment(SavedExperiment):
         for name in ("started", "halted", "changed", "exposed"):
             if moment := getattr(times, name):
                 setattr(times, name, moment + seconds)
+        for each in self.state.interruptions:
+            each.start, each.end = each.start + seconds, each.end and each.end + seconds
         # A proof that is too old is safe, and one from the future is not.
         times.drained += min(seconds, 0)
         self._stored_drain = times.drained
@@ -300,19 +303,21 @@ class LiveExperiment(SavedExperiment):
 
     def _findings(self, coming: bool = False, reopened: bool = False) -> list[Finding]:
         """Return all that the service knows and the experiment cannot see."""
-        state, active = self.state, self._active
+        state, active, settings = self.state, self._active, self._settings
         undecided = [] if self.experiment.done else active
         if reopened:
             undecided = list(self._indexes)
         findings = [
             *state.told,
-            *losses.corruption_findings(state, undecided, self._contamination, coming),
+            *losses.corruption_findings(state, undecided, settings.contamination, coming),
             *losses.session_findings(state, self.seen),
             *losses.item_findings(state),
         ]
         if state.window is not None:
             findings += balance.exposure_findings(state, active)
-            findings += balance.silence_findings(state, active, self._guardrails)
+            guardrails = [name for name, m in (settings.metrics or {}).items() if m.tolerance]
+            findings += balance.silence_findings(state, active, guardrails)
+            findings += interruptions.findings(state, settings)
         if undecided:
             findings += waiting.holds(state, self.now)
             units = self.windows.stored

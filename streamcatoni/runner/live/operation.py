@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from streamcatoni.experiment.experiment import Experiment
 from streamcatoni.runner.config import ExperimentConfig
+from streamcatoni.runner.live import interruptions
 from streamcatoni.runner.storage.records import Aggregate, IntakeState, Operation, Times
 from streamcatoni.runner.storage.saved import create
 from streamcatoni.runner.wire.assignment import takes_part
@@ -67,6 +68,7 @@ def check_meaning(state: IntakeState, experiment: Experiment, config: Experiment
 def operate(state: IntakeState, new: Operation, now: float) -> bool:
     """Put `new` in force, and tell whether clients will split their units in another way."""
     old, times = state.operation, state.times
+    interruptions.note_change(state, new, now)
     state.operation = new
     if (old.share, old.weights) == (new.share, new.weights):
         return False

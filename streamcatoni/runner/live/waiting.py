@@ -73,6 +73,8 @@ def waiting_for(state: IntakeState, units: StoredUnits, topics: Sequence[str]) -
             f"{counts.unmatched:,} rewards wait for their unit's exposure; without one they are "
             "never counted."
         )
+    if counts.interrupted and not samples:
+        sentences.append(f"All {counts.interrupted:,} windows that have closed were interrupted.")
     if sentences:
         return " ".join(sentences)
     if has_run_out(state):

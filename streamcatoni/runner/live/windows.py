@@ -212,19 +212,18 @@ class Windows:
         unit.lose(reward.id)
         return True
 
-    def close(self) -> tuple[list[Unit], dict[str, list[float | None]]]:
-        """Close the windows that are over, in the order of their exposures.
-
-        Return them, and by name each one's value: None if it has none.
-        """
+    def close(self) -> list[Unit]:
+        """Close the windows that are over, and return them in the order of their exposures."""
         limits = self.clock.limits(self._length, self._state.operation.grace)
         due = self.stored.close(*limits, CLOSE_AT_ONCE) if limits else []
-        if not due:
-            return [], {}
         self._counts.open_windows -= len(due)
+        return due
+
+    def measure(self, due: list[Unit]) -> dict[str, list[float | None]]:
+        """Count closed windows, and return by name each one's value: None if it has none."""
         for arm, count in self._compared(due).items():
             increase(self._state.balance.closed, arm, count)
-        return due, {name: self._column(name, due) for name in (REWARD, *self._columns)}
+        return {name: self._column(name, due) for name in (REWARD, *self._columns)}
 
     def _column(self, name: str, due: list[Unit]) -> list[float | None]:
         summaries = [unit.summaries.get(name) if unit.summaries else None for unit in due]

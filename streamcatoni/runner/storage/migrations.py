@@ -60,6 +60,8 @@ def to_version_2(db: sqlite3.Connection) -> None:
         if filters and not own and not any(f.endswith("#") for f in filters):
             # It has not been read for some time, and another runner may have its name by now.
             state["operation"] = {"status": "stopped", "removed": True}
+            left = state["times"]["updated"]
+            state["interruptions"] = [{"share": 0.0, "removed": True, "start": left}]
         row = (key, name, seal(json.dumps(state).encode()))
         db.execute("INSERT INTO experiments VALUES (?, ?, ?)", row)
     routes = json.dumps([{"prefix": prefix} for prefix in sorted(prefixes)])

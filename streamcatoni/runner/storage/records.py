@@ -69,6 +69,15 @@ class Times(Struct):
     stepped: float = 0.0
 
 
+class Interruption(Struct):
+    """A time in which only `share` of the units got their arm, or, if `removed`, none was read."""
+
+    share: float
+    removed: bool
+    start: float
+    end: float | None = None
+
+
 class Basis(Struct):
     """What an arm's samples were when it was last decided on.
 
@@ -111,6 +120,8 @@ class Losses(Struct):
         For each arm that a decision was about. Later samples do not take that decision again.
     at_decision
         The words for losses on which a runner of format 1 took a decision.
+    diluted
+        Samples whose unit did not get its arm for a notable part of its window.
     unnumbered
         Whether any item came without a `seq`, so that the loss of such items would not show.
 
@@ -122,6 +133,7 @@ class Losses(Struct):
     waiting: int = 0
     decided: dict[str, Basis] = {}
     at_decision: str | None = None
+    diluted: int = 0
     unnumbered: bool = False
     session: LostSession | None = None
 
@@ -187,6 +199,7 @@ class IntakeState(Struct):
     units: int = 0
     last_closed: int = -1
     boundaries: list[int] = []
+    interruptions: list[Interruption] = []
     samples: dict[str, int] = {}
     tested: int = 0
     events: list[dict[str, Any]] = []

@@ -48,6 +48,8 @@ class Counts(msgspec.Struct):
         For each arm, the units whose window has opened.
     conflicts
         Units that were seen in a second arm within their window.
+    interrupted
+        Windows that gave no sample, because the experiment did not run throughout them.
 
     """
 
@@ -69,6 +71,7 @@ class Counts(msgspec.Struct):
     repeats: int = 0
     empty_by_arm: dict[str, int] = {}
     exposed: dict[str, int] = {}
+    interrupted: int = 0
 
 
 class ArmPoint(NamedTuple):
