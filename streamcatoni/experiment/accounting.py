@@ -1,4 +1,4 @@
-"""How δ is shared among the tests that may decide. docs/matched-test.md gives the reasons."""
+"""How δ is shared among the tests that may decide. docs/method.md gives the reasons."""
 
 from typing import Literal
 

@@ -2,7 +2,7 @@
 
 The rewards of a block are paired off into sets, and each set pays 1 + ρD, where D is the first
 arm's mean in it less the second's and |D| ≤ 1. A polynomial below log(1 + ρD), averaged over every
-way to form the sets, leaves five sums. docs/matched-test.md has the proof.
+way to form the sets, leaves five sums. docs/method.md has the proof.
 """
 
 import math
