@@ -133,7 +133,10 @@ class Inference:
     @cached_property
     def doubtful(self) -> bool:
         """Whether the values speak against the assumptions enough to hold the pair test."""
-        return self.surely_forged > self.k or self._doubted(self.assumptions.scale)
+        assumed, forged = self.assumptions, self.surely_forged
+        # Under a loose bound the doubt bets miss a burst of blatant forgeries. A count does not.
+        burst = forged and forged > assumed.corrupt_count(self.sample.n, 1 / _DOUBTFUL)
+        return bool(burst) or self._doubted(assumed.scale)
 
     @cached_property
     def too_spread(self) -> bool:

@@ -51,6 +51,16 @@ def test_an_early_burst_decides_nothing(options):
     assert (experiment.verdict.best, experiment.verdict.certified) == ("b", "rule" not in options)
 
 
+def test_a_burst_within_the_count_bound_holds_the_pair_test_and_contradicts_nothing():
+    clean, assumed = (
+        np.random.default_rng(0).normal(0, 0.5, 2000),
+        Assumptions(std=1, contamination=0.02),
+    )
+    for forged, held in ((40, False), (60, True)):
+        found = Inference(Buckets.exact(np.append(clean[forged:], [1e6] * forged)), assumed)
+        assert (found.doubtful, found.contradicted) == (held, False)
+
+
 def test_a_step_of_a_few_deviations_is_too_wide_a_spread_but_no_proof_of_forgery():
     rng, assumed = np.random.default_rng(0), Assumptions(std=1, contamination=0.001)
     for step, overspent in ((6, False), (10, False), (100, True)):
