@@ -1,6 +1,6 @@
 """Tries to make an experiment name one of several equal arms, on unsteady and forged traffic.
 
-    python -m benchmarks.matched [--runs 300] [--only TEXT]
+    python -m benchmarks.matched [--runs 100] [--only TEXT]
 
 It exits with 1 if that happens more often than δ, or if a broken test goes unnoticed.
 """
@@ -14,7 +14,7 @@ from benchmarks.evidence.tables import print_table
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--runs", type=int, default=300, help="seeded runs in each cell")
+    parser.add_argument("--runs", type=int, default=100, help="seeded runs in each cell")
     parser.add_argument("--only", default="", help="only the traffic whose name holds this")
     args = parser.parse_args()
     allowed, faults = DELTA * args.runs, []

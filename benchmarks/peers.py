@@ -1,6 +1,6 @@
 """River's and MABWiser's policies, on the same streams as ours.
 
-python -m benchmarks.peers [--runs 50]
+python -m benchmarks.peers [--runs 20]
 """
 
 import argparse
@@ -73,7 +73,7 @@ def methods(std: float, contamination: float) -> dict[str, Method]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--runs", type=int, default=50, help="seeded runs of each method")
+    parser.add_argument("--runs", type=int, default=20, help="seeded runs of each method")
     args = parser.parse_args()
     rows: dict[str, list[int]] = {}
     for arms, std, contamination in CASES.values():

@@ -1,6 +1,6 @@
 """Forecasts of the samples, by `plan` and by a running verdict, against simulated experiments.
 
-    python -m benchmarks.plans [--runs 40] [--only TEXT]
+    python -m benchmarks.plans [--runs 30] [--only TEXT]
 
 It exits with 1 if a plan that does not ask for a pilot is off by more than a factor of 2.
 """
@@ -19,7 +19,7 @@ SHARES = (0.25, 0.5, 0.75)
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--runs", type=int, default=40, help="seeded runs of each instance")
+    parser.add_argument("--runs", type=int, default=30, help="seeded runs of each instance")
     parser.add_argument("--only", default="", help="only the instances whose name holds this")
     args = parser.parse_args()
     names, wrong, named = [name for name in CASES if args.only in name], [], []

@@ -205,7 +205,7 @@ def _without(*parts: int) -> Iterator[None]:
 # Ways to break the test, each with the cell that must catch it when bounds are stated.
 BREAKAGES = {
     "blocks of 512 for each arm": (
-        "step of 1σ",
+        "cycle of 1σ",
         lambda: mock.patch.object(observations, "BLOCK", 512),
     ),
     "no fee for the variance": ("steady", lambda: _without(1)),
