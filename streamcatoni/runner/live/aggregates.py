@@ -49,6 +49,11 @@ def result(kind: str, summary: list[float] | None) -> float | None:
     return value
 
 
+def span(summary: list[float]) -> float:
+    """Return the seconds over which a `change` was taken."""
+    return summary[2] - summary[4]
+
+
 def stand_in(aggregate: Aggregate) -> float | None:
     """Return the value of a unit without a result, if it has one."""
     return 0.0 if aggregate.empty is None and aggregate.kind in _ZERO_IF_EMPTY else aggregate.empty

@@ -7,18 +7,21 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import cast
 
-from scipy.special import chdtrc
+from scipy.special import chdtrc, chdtri
 
 from streamcatoni.experiment.findings import Finding
 from streamcatoni.experiment.settings import REWARD, Weights
 from streamcatoni.experiment.shares import share_findings, shares_shifted
 from streamcatoni.runner.live.aggregates import stand_in
 from streamcatoni.runner.storage.records import IntakeState
+from streamcatoni.runner.storage.units import Unit
 
 # These hold at each look and not at all times: a false alarm only delays a decision, and a test
 # that was slower than the one for a winner would come too late. Taking one back needs more.
 _HOLDS = 0.01
 _TAKES_BACK = 1e-4
+_ALIKE = 0.02
+"""Spans that differ by less than this share are taken as equal, however sure the difference."""
 
 
 def restart_shares(state: IntakeState, active: Sequence[str], since: float) -> None:
@@ -78,11 +81,13 @@ def silence_findings(
     balance, counts = state.balance, state.counts
     arms = [arm for arm in balance.arms or active if balance.closed.get(arm)]
     closed = [balance.closed[arm] for arm in arms]
+    level = _HOLDS if balance.until is None else _TAKES_BACK
     for name in (REWARD, *guardrails):
+        what = "reward" if name == REWARD else f"value for {name!r}"
+        yield from _span_findings(balance.spans.get(name, {}), arms, what, level)
         empty = [balance.empty.get(name, {}).get(arm, 0) for arm in arms]
         if not any(empty):
             continue
-        what = "reward" if name == REWARD else f"value for {name!r}"
         if empty == closed:
             text = f"None of {sum(closed):,} closed windows had a {what}."
             misnamed = counts.examples.get("metric") or counts.examples.get("values")
@@ -93,7 +98,7 @@ def silence_findings(
                 yield Finding("empty_windows", f"{text} Check the senders, unless that is so.")
         elif stand_in(state.aggregates[name]) is None:
             rows = list(zip(arms, empty, closed, strict=True))
-            if _chance(empty, closed) < (_HOLDS if balance.until is None else _TAKES_BACK):
+            if _chance(empty, closed) < level:
                 rows.sort(key=lambda row: row[1] / row[2])
                 ends = (f"{k:,} of {n:,} in {arm!r}" for arm, k, n in (rows[-1], rows[0]))
                 text = (
@@ -101,6 +106,36 @@ def silence_findings(
                     "Such units are left out, and they may have been the worst."
                 )
                 yield Finding("silent_units", text)
+
+
+def note_span(state: IntakeState, name: str, unit: Unit, seconds: float) -> None:
+    """Record for how long a unit reported the values whose change is its sample."""
+    if state.balance.until is None or unit.position < state.balance.until:
+        spans = state.balance.spans.setdefault(name, {})
+        n, total, squares = spans.get(unit.arm, (0, 0.0, 0.0))
+        spans[unit.arm] = (n + 1, total + seconds, squares + seconds * seconds)
+
+
+def _span_findings(
+    spans: Mapping[str, tuple[int, float, float]], arms: Sequence[str], what: str, level: float
+) -> Iterator[Finding]:
+    """Compare how long the arms' units report: a battery that goes quiet seems to drain less."""
+    rows = sorted(
+        (total / n, max(0.0, squares / n - (total / n) ** 2) / (n - 1), arm)
+        for arm, (n, total, squares) in spans.items()
+        if arm in arms and n > 1
+    )
+    if len(rows) < 2:
+        return
+    (short, noise, arm), (long, more_noise, other) = rows[0], rows[-1]
+    gap, pairs = long - short, len(rows) * (len(rows) - 1) / 2
+    if gap > _ALIKE * long and gap**2 > chdtri(1, level / pairs) * (noise + more_noise):
+        text = (
+            f"From a unit's first {what} to its last there are on average {short:,.0f} seconds in "
+            f"{arm!r} and {long:,.0f} in {other!r}, so their changes cannot be compared. Look for "
+            "units that fall silent, or use a window that holds more readings."
+        )
+        yield Finding("silent_units", text)
 
 
 def _chance(empty: list[int], closed: list[int]) -> float:

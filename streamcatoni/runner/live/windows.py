@@ -10,6 +10,7 @@ from collections.abc import Collection
 from streamcatoni.experiment.settings import REWARD
 from streamcatoni.experiment.shares import note_counts
 from streamcatoni.runner.live import aggregates
+from streamcatoni.runner.live.balance import note_span
 from streamcatoni.runner.live.clock import WindowClock
 from streamcatoni.runner.live.losses import count_corrupt
 from streamcatoni.runner.live.operation import is_counted
@@ -238,6 +239,10 @@ class Windows:
             self._counts.empty_windows += len(empty)
             for arm, count in Counter(unit.arm for unit in empty).items():
                 increase(self._counts.empty_by_arm, arm, count)
+        if aggregate.kind == "change":
+            for unit, summary, value in zip(due, summaries, values, strict=True):
+                if summary and value is not None:
+                    note_span(self._state, name, unit, aggregates.span(summary))
         stand_in = aggregates.stand_in(aggregate)
         return [stand_in if value is None else value for value in values]
 

@@ -149,6 +149,9 @@ class Balance(Struct):
         Such counts that did not fit the weights when those changed.
     closed, empty
         Each arm's windows, and for the reward and each metric those without a value.
+    spans
+        For each `change` and arm, the seconds from a unit's first value to its last: their number,
+        sum and sum of squares.
     arms, until
         Once the verdict is final: the arms of the last decision, and the units exposed by then.
 
@@ -160,6 +163,7 @@ class Balance(Struct):
     doubted: dict[str, int] = {}
     closed: dict[str, int] = {}
     empty: dict[str, dict[str, int]] = {}
+    spans: dict[str, dict[str, tuple[int, float, float]]] = {}
     arms: tuple[str, ...] = ()
     until: int | None = None
 

@@ -252,3 +252,14 @@ def test_a_purchase_before_the_exposure_is_lost_only_if_that_may_have_been_held_
     b.drain(110)
     assert (b.totals, b.counts.early) == ({"a": (100, 0), "b": (100, 400)}, 100)
     assert (b.snapshot.verdict.proved, "lost_rewards" in b.codes) == (stamped, not stamped)
+
+
+@pytest.mark.parametrize(("readings", "best"), [(10, "a"), (4, None)])
+def test_a_battery_that_falls_silent_within_its_window_has_not_drained_less(bench, readings, best):
+    b = bench(fleet(std=None, aggregate="change", minimize=False))
+    for k in range(10):
+        awake = [d for d in range(200) if d % 2 == 0 or k < readings]
+        report(b, [(d, "ab"[d % 2], 100 - k * (1 + d % 2 / 2 + d % 7 / 20), b.now) for d in awake])
+        b.drain(10)
+    b.drain(110)
+    assert (b.snapshot.verdict.best, "silent_units" in b.codes) == (best, best is None)
