@@ -15,6 +15,7 @@ from streamcatoni.estimators import lower_end
 from streamcatoni.estimators.assumptions import Assumptions
 from streamcatoni.estimators.inference import Inference
 from streamcatoni.experiment import comparison
+from streamcatoni.experiment.methods.pair import PairTest
 from streamcatoni.maths.bets import MomentBet
 from streamcatoni.maths.capped import CappedEvidence
 from streamcatoni.maths.evidence import Evidence
@@ -79,7 +80,8 @@ def nothing_struck_out(monkeypatch):
 
 
 def free_forgeries(monkeypatch):
-    """Capped bets that pay nothing for the contamination."""
+    """Capped bets that pay nothing for the contamination, with no rough interval to skip them."""
+    monkeypatch.setattr(PairTest, "_all_near", lambda *_: True)
     monkeypatch.setattr(
         comparison, "CappedEvidence", lambda *given: CappedEvidence(*given[:-1], 0.0)
     )
