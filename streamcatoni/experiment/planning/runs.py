@@ -103,7 +103,7 @@ class Runs:
     def _by_chance(self, course: Course, gap: float, n: float, power: float) -> Run:
         """Find the lead that passes at each look around n, and run Gaussian paths against it."""
         margin, first, last = self._settings.margin, max(self._least, n / 25), 5 * n
-        known = np.array([first, n, last] if first < n else [n, 2 * n, last])
+        known = np.unique([first, max(first, n / 3), n, last])
         errors = np.array([course(count).error for count in known])
         leads = np.array([self._passing_lead(course(count), gap) for count in known])
         looks = np.geomspace(first, last, math.ceil(math.log(last / first, GROWTH)))
