@@ -7,7 +7,16 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 
-from benchmarks.speed import client, components, decisions, means, published, service, startup
+from benchmarks.speed import (
+    client,
+    components,
+    decisions,
+    features,
+    means,
+    published,
+    service,
+    startup,
+)
 from benchmarks.speed.timing import Table, markdown
 
 SECTIONS: dict[str, Callable[[int], Iterator[Table]]] = {
@@ -21,6 +30,7 @@ SECTIONS: dict[str, Callable[[int], Iterator[Table]]] = {
     "experiment": decisions.experiment,
     "verdict": decisions.verdict,
     "drivers": decisions.drivers,
+    "features": features.features,
     "components": components.components,
     "rolling": components.rolling,
     "published": published.methods,
