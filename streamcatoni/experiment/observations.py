@@ -184,6 +184,14 @@ class Observations:
             return False
         return bool((2 * self.together[arms, arms[counts.argmax()]] >= counts).all())
 
+    def one_after_another(self, active: Sequence[Arm]) -> bool:
+        """Whether the arms met in no more than the block in which one gave way to the next."""
+        if self.side_by_side(active, only_blocks=True):
+            return False
+        arms = [self.position[arm] for arm in active]
+        met = self.together[np.ix_(arms, arms)]
+        return bool((met - np.diag(met.diagonal())).sum(axis=0).max() < self._block_size)
+
     def stored(self) -> StoredBlocks | None:
         if not self.series:
             return None

@@ -299,9 +299,10 @@ async def test_run_returns_when_a_contradiction_goes_on():
     assert (verdict.status, verdict.samples < 200) == ("contradicted", True)
 
 
-def test_a_small_arm_is_tested_without_waiting_for_the_total_to_grow():
+@pytest.mark.parametrize("first", range(100_000, 100_032, 5))
+def test_a_small_arm_is_tested_without_waiting_for_the_total_to_grow(first):
     experiment, draws = Experiment(["a", "b"], **BASE), gaussian(0, a=0, b=5)
-    experiment.observe_many("a", draws["a"](100_000))
+    experiment.observe_many("a", draws["a"](first))
     for x in draws["b"](100):
         experiment.observe("b", x)
     assert experiment.verdict.best == "b"

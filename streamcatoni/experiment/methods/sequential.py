@@ -84,6 +84,9 @@ class Sequential:
         if standing.held:
             return Decision(standing.fraud_survived)
         own, active = self._own, standing.active
+        # The first rewards of an arm that follows another look like a shift of the shares.
+        if own.taken_over and self._observations.one_after_another(active):
+            own.taken_over = None
         checking = standing.thorough or standing.samples >= own.next_check
         if checking:
             own.next_check = math.ceil(_CHECK_GROWTH * standing.samples)
