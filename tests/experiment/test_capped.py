@@ -207,16 +207,17 @@ def test_an_experiment_stored_without_blocks_goes_on_soundly():
 
 
 def test_the_figures_are_for_the_cap_that_is_named():
-    ratios, held = [], 0
-    for seed in range(20):
+    ratios, misses, runs = [], 0, 200
+    for seed in range(runs):
         rng, arms, _ = traffic(seed, 20_000)
         rewards = (rng.random(len(arms)) < 0.02) * rng.lognormal(3, 1, len(arms))
         verdict = finished(arms, rewards, contamination=0)
         own = verdict.arms[0]
         ratios.append(own.estimate / rewards[arms == 0].clip(*verdict.capped).mean())
         truth = 0.02 * rng.lognormal(3, 1, 100_000).clip(*verdict.capped).mean()
-        held += own.lower < truth < own.upper
-    assert (np.median(ratios), held) == (pytest.approx(1, abs=0.03), 20)
+        misses += not own.lower < truth < own.upper
+    assert np.median(ratios) == pytest.approx(1, abs=0.03)
+    assert misses <= runs * 0.05 / 2  # Each of two arms has half of δ.
 
 
 def test_an_arm_that_loses_with_or_without_its_flood_is_eliminated():
