@@ -51,6 +51,16 @@ class RowChecker:
 
     def row(self, values: Mapping[str, float | None] | None) -> list[float]:
         """One reward's further values, with NaN for a missing one."""
+        # Most rows are complete and finite, which is quickly shown.
+        if type(values) is dict and len(values) == len(self.names):
+            row = []
+            for name in self.names:
+                value = values.get(name)
+                if not isinstance(value, (float, int)) or not -1e300 < value < 1e300:
+                    break
+                row.append(value)
+            else:
+                return row
         given = self._named(values)
         return [_number_or_nan(name, given.get(name)) for name in self.names]
 
