@@ -171,8 +171,10 @@ class Session:
         await self._save([*router.filters, *stale], self._store.subscribed)
         await self._subscribe(router.filters)
         await self._save([*router.filters, *stale], True)
-        # A broker may deliver a message once for each filter that it matches.
-        overlapping = [old for old in stale if any(_overlap(old, new) for new in router.filters)]
+        # A broker may deliver a message once for each filter that it matches, which only an id
+        # shows. But the embedded one drops a filter's backlog with the filter.
+        at_once = stale if _takes_items_without_id(config) and not config.broker.embedded else []
+        overlapping = [old for old in at_once if any(_overlap(old, new) for new in router.filters)]
         await link.unsubscribe(overlapping)
         self._subscribed = True
         core.show(core.reports)
@@ -187,7 +189,6 @@ class Session:
             link.wake()
         core.complain("access", None)
 
-        # A broker may drop a filter's backlog with the filter, so that is read first.
         if stale:
             await core.drain()
             await link.unsubscribe([old for old in stale if old not in overlapping])
@@ -242,6 +243,13 @@ class Session:
         if (self._temporary or broker.embedded) and core.drain_met >= core.stopped_at:
             # The session ends here on purpose, and empty.
             await self._save(self._store.filters, False)
+
+
+def _takes_items_without_id(config: Config) -> bool:
+    return any(
+        test.at_least_once or any(source.at_least_once for source in test.sources)
+        for test in config.experiments
+    )
 
 
 def _overlap(first: str, second: str) -> bool:

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from msgspec.structs import replace
@@ -20,6 +21,8 @@ from tests.runner.harness import (
 )
 
 ITEMS = [{"id": i, "arm": "a", "reward": 1} for i in range(150)]
+# Far more than a broker keeps in flight.
+BACKLOG = [{"id": i, "arm": "a", "reward": 1} for i in range(2000)]
 
 
 def reading(where):
@@ -102,14 +105,28 @@ async def test_an_edited_topic_keeps_its_backlog_and_is_then_left(edit, broker, 
     }[edit]
     async with Runner(before):
         pass
-    await publish(broker.url, old, ITEMS)
+    await publish(broker.url, old, BACKLOG)
     async with Runner(after) as runner:
         await until(runner._session._preparing.done)
         await publish(broker.url, old, [{"id": "late", "arm": "a", "reward": 100}])
         await publish(broker.url, new, [{"id": "new", "arm": "a", "reward": 1}])
     snapshot = runner.snapshots["test"]
-    assert (totals(snapshot)["a"], snapshot.counts.unrouted) == ((151, 151), 0)
+    assert (totals(snapshot)["a"], snapshot.counts.unrouted) == ((2001, 2001), 0)
     assert snapshot.verdict.certified
+
+
+async def test_a_drain_waits_for_a_backlog_on_another_filter(broker, tmp_path):
+    async def send():
+        await publish(broker.url, topic("rewards"), BACKLOG)
+        await publish(broker.url, "old/d1", [item | {"id": -1 - item["id"]} for item in BACKLOG])
+
+    async with Runner(configure(tmp_path, reading("old/+"), url=broker.url)) as runner:
+        await runner.drain()
+        # The runner's loop is blocked meanwhile, so both backlogs wait in the broker.
+        with ThreadPoolExecutor() as pool:
+            pool.submit(asyncio.run, send()).result()
+        await runner.drain()
+        assert runner.snapshots["test"].counts.accepted == 2 * len(BACKLOG)
 
 
 async def test_a_new_prefix_takes_the_state_from_the_old_one(mosquitto, tmp_path):

@@ -23,28 +23,35 @@ log = logging.getLogger("streamcatoni.runner")
 
 @dataclass
 class _Queue:
-    """One experiment's probes. Times are monotonic."""
+    """One experiment's probes. Times are monotonic; `back` is when the last left and returned."""
 
     name: str
     out: dict[bytes, float] = field(default_factory=dict)
     sent: float = -math.inf
+    back: tuple[float, float] = (-math.inf, math.inf)
     proved: float = -math.inf
     heard: float = field(default_factory=time.monotonic)
 
 
 class Probes:
-    """The probes of one connection. A broker delivers in order, so all before a probe has come."""
+    """The probes of one connection. A broker delivers in order, so all before a probe has come.
+
+    The embedded broker empties one filter and then the next, so a probe can overtake a source's
+    backlog. One that leaves after its return cannot, so with sources each is confirmed by the next.
+    """
 
     def __init__(self, link: Link) -> None:
         self._link = link
         self._opened = time.monotonic()
         self._queues: dict[str, _Queue] = {}
         self.windowed: dict[str, _Queue] = {}
+        self._confirming = False
 
     def follow(self, config: Config) -> None:
         """Probe the experiments of `config`. Answers to earlier probes are no longer taken."""
         prefix, tests = config.broker.prefix, config.experiments
         self._queues = {Topics(prefix, e.name).of("probe"): _Queue(e.name) for e in tests}
+        self._confirming = any(e.sources for e in tests)
         windowed = {e.name for e in tests if e.window is not None}
         self.windowed = {t: q for t, q in self._queues.items() if q.name in windowed}
 
@@ -55,7 +62,7 @@ class Probes:
             wanted = since is not None and queue.proved < since
             if not wanted and topic not in self.windowed:
                 continue
-            asked = since is not None and queue.sent < since
+            asked = since is not None and wanted and (queue.sent < since or not queue.out)
             if asked or now - queue.sent >= (_RETRY if queue.out else PERIOD):
                 if len(queue.out) >= _REMEMBERED:
                     del queue.out[next(iter(queue.out))]
@@ -74,9 +81,13 @@ class Probes:
         for message in messages:
             queue = self._queues.get(message.topic)
             if queue is not None and message.payload in queue.out:
-                queue.proved = queue.out[message.payload]
-                queue.out = {token: at for token, at in queue.out.items() if at > queue.proved}
+                left, (left_before, returned) = queue.out[message.payload], queue.back
+                queue.out = {token: at for token, at in queue.out.items() if at > left}
                 queue.heard = time.monotonic()
+                queue.back = left, queue.heard
+                if self._confirming and left < returned:
+                    continue
+                queue.proved = left_before if self._confirming else left
                 # By the wall clock as it is now, which may have stepped since.
                 sent = time.time() - (queue.heard - queue.proved)
                 drained[queue.name] = Drained(sent, connected_for=queue.proved - self._opened)
