@@ -46,7 +46,7 @@ def client(most: int) -> Iterator[Table]:
 
     calls = min(most, 40_000)
     units = [f"user-{i}" for i in range(calls)]
-    ramp = {"window": 3600, "control": "a", "traffic": 0.5}
+    ramp = {"window": 3600, "control": "a", "traffic": 0.5, "weights": {"a": 3, "b": 1}}
     tests = experiment("even"), experiment("ramp", **ramp)
     with (
         tempfile.TemporaryDirectory() as folder,
@@ -55,7 +55,6 @@ def client(most: int) -> Iterator[Table]:
         Service(configure(Path(folder), *tests, url=broker.url)) as service,
         ThreadPoolExecutor(4) as pool,
     ):
-        service.path.write_text(service.path.read_text() + "\nweights = {a = 3, b = 1}")
         asyncio.run(service.start())
         plain = paho.Client(paho.CallbackAPIVersion.VERSION2)
         plain.connect("127.0.0.1", broker.port)

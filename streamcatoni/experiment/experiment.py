@@ -380,12 +380,12 @@ class Experiment:
         events = () if self.done else self.test_now()
         if self.done or self.suspended:
             return events
-        return (*events, *self._apply(Decision(self._outcome.fraud_survived, ending=ending)))
+        return (*events, *self._apply(Decision(ending=ending)))
 
     def _run_phase(self, thorough: bool = False) -> list[Event]:
         outcome, samples = self._outcome, self._taken
         idle, held = samples == outcome.idle_at, bool(holding(self.settings, outcome.reported))
-        standing = Standing(self.active, samples, outcome.fraud_survived, thorough, idle, held)
+        standing = Standing(self.active, samples, thorough, idle, held)
         if (decision := self._method.run_phase(standing)) is None:
             return []
         note_counts(self._observations.earlier_counts, self._observations.counts)
@@ -402,12 +402,13 @@ class Experiment:
         if not decision.beaten and not decision.ending:
             return []
         outcome, samples = self._outcome, self._taken
+        for survival in decision.survivals:
+            outcome.fraud_survived = survival(outcome.fraud_survived)
         self._observations.end_block()
         events: list[Event] = [
             Eliminated(samples, arm, by, decision.harmed.get(arm))
             for arm, by in decision.beaten.items()
         ]
-        outcome.fraud_survived = decision.fraud_survived
         outcome.harmed |= decision.harmed
         # The traffic is judged among the arms that took part in this phase.
         if decision.ending:

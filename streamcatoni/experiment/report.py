@@ -154,7 +154,7 @@ class Reporter:
         seen = {arm: rewards.summary() for arm, rewards in self._rewards.items()}
         capped, outlook = figures.capped, Outlook()
         if best is None:
-            standing = Standing(self._active, samples, 0.0, out_of_data=self._out_of_data)
+            standing = Standing(self._active, samples, out_of_data=self._out_of_data)
             outlook = self._method.outlook(standing, leader, test)
         else:
             findings += filter(None, self._plain_means(best, capped))

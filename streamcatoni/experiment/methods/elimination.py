@@ -1,6 +1,7 @@
 """One phase of elimination, by any test that compares two arms."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Protocol
 
 from streamcatoni.experiment.cautions import Cautions, Objection
@@ -59,7 +60,7 @@ def eliminate(
     Given the ranking, `may_lead` gives the arm that may eliminate, and then any other that is to
     be tried within the margin in its place.
     """
-    decision, objections = Decision(standing.fraud_survived), {}
+    decision, objections = Decision(), {}
     least = 0 if standing.out_of_data else cautions.least
 
     def beats(arm: Arm, rivals: list[Arm], margin: float) -> bool:
@@ -70,9 +71,7 @@ def eliminate(
             objections[rival] = objection = cautions.objection(arm, rival, margin)
             if objection or (handicap and not test.beats(arm, [rival], margin - handicap)):
                 return False
-        for rival in rivals:
-            most = decision.fraud_survived
-            decision.fraud_survived = test.fraud_survived(arm, rival, margin, most)
+        decision.survivals += [partial(test.fraud_survived, arm, r, margin) for r in rivals]
         return True
 
     if ranking := test.ranking(counts, standing.thorough):

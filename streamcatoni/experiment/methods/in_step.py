@@ -3,6 +3,7 @@
 import math
 from array import array
 from collections.abc import Mapping
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -151,7 +152,7 @@ class EqualCounts(_InStep):
         self._next_count = max(math.ceil(GROWTH * count), count + 1)
         # An arm revived by new settings must first catch up with those already tested.
         if count < self._most_tested():
-            return Decision(standing.fraud_survived)
+            return Decision()
         counts = {arm: count if self._queues else self._rewards[arm].n for arm in active}
         return eliminate(self._pair, self._cautions, self._settings.margin, counts, standing)
 
@@ -182,7 +183,7 @@ class PublishedRule(_InStep):
         if standing.thorough and self._queues:
             return None
         settings, active = self._settings, standing.active
-        decision = Decision(standing.fraud_survived)
+        decision = Decision()
         enough = standing.out_of_data or self._next_count >= self._cautions.least
         seen = {arm: self._rewards[arm].sample(self._next_count) for arm in active}
         turned = {arm: s.negated() if settings.minimize else s for arm, s in seen.items()}
@@ -196,9 +197,8 @@ class PublishedRule(_InStep):
             leader = max(survivors, key=lambda arm: sign * read[arm].estimate)
             for loser in losers:
                 decision.beaten[loser] = leader
-                decision.fraud_survived = comparison.fraud_survived(
-                    read[leader], read[loser], sign, 0.0, arms, 0.0, decision.fraud_survived
-                )
+                claim = read[leader], read[loser], sign, 0.0, arms, 0.0
+                decision.survivals.append(partial(comparison.fraud_survived, *claim))
             if len(survivors) == 1:
                 decision.ending, decision.best = "winner", leader
         return decision

@@ -1,5 +1,6 @@
 """What an experiment asks of the method that decides it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, Protocol
 
@@ -28,8 +29,6 @@ class Standing(NamedTuple):
 
     Attributes
     ----------
-    fraud_survived
-        The least, over the tests passed so far, of the contamination that they would survive.
     thorough
         Whether to test now and skip nothing, though no test may be due.
     out_of_data
@@ -40,7 +39,6 @@ class Standing(NamedTuple):
 
     active: Arms
     samples: int
-    fraud_survived: float
     thorough: bool = False
     out_of_data: bool = False
     held: bool = False
@@ -58,14 +56,17 @@ class Decision:
         For each loser that broke a guardrail, its name.
     suspects
         The arms that may contradict the assumptions.
+    survivals
+        For each test that passed, the largest contamination up to a given one at which it still
+        would. That is dear to find, so it is asked only if the decision is applied.
     """
 
-    fraud_survived: float
     beaten: dict[Arm, Arm] = field(default_factory=dict)
     harmed: dict[Arm, str] = field(default_factory=dict)
     ending: Ending | None = None
     best: Arm | None = None
     suspects: Arms = ()
+    survivals: list[Callable[[float], float]] = field(default_factory=list)
 
 
 class Assessment(NamedTuple):

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -82,7 +83,7 @@ class Sequential:
         if not self._phase_is_due(standing):
             return None
         if standing.held:
-            return Decision(standing.fraud_survived)
+            return Decision()
         own, active = self._own, standing.active
         # The first rewards of an arm that follows another look like a shift of the shares.
         if own.taken_over and self._observations.one_after_another(active):
@@ -193,7 +194,7 @@ class Sequential:
         settings, control = self._settings, self._settings.control
         counts = {arm: self._observations.rewards[arm].n for arm in standing.active}
         if name == "matched" and not self._guardrails and not self._worth_matching(standing):
-            return Decision(standing.fraud_survived)
+            return Decision()
         if self._guardrails:
             self._observations.catch_up()
         if not self._guardrails:
@@ -210,9 +211,9 @@ class Sequential:
             return [cleared[0], *[arm for arm in cleared if arm != control][:1]]
 
         if len(counts) == 1:
-            decision = Decision(standing.fraud_survived, ending="winner", best=control)
+            decision = Decision(ending="winner", best=control)
         elif settings.tolerance:
-            decision = Decision(standing.fraud_survived)
+            decision = Decision()
             if not unproved:
                 decision.ending, decision.best = "safe", may_lead(test.ranking(counts, True))[-1]
         else:
@@ -229,7 +230,7 @@ class Sequential:
 
     def _worth_matching(self, standing: Standing) -> bool:
         """Skipping a test is safe, so one that is far from passing waits for several phases."""
-        test, (active, samples, _, thorough, *_) = self._matched, standing
+        test, (active, samples, thorough, *_) = self._matched, standing
         assert test
         if not thorough:
             counts = sorted(map(test.count, active))
@@ -264,10 +265,9 @@ class Sequential:
         for arm, name in harmed.items():
             rail = self._guardrails[name]
             claim = rail.control, arm, -rail.tolerance
-            decision.fraud_survived = rail.harming.fraud_survived(*claim, decision.fraud_survived)
+            decision.survivals.append(partial(rail.harming.fraud_survived, *claim))
         leaders = {*decision.beaten.values(), *([] if decision.best is None else [decision.best])}
         for arm in leaders - {self._settings.control}:
             for rail in self._guardrails.values():
                 claim = arm, rail.control, rail.tolerance
-                most = decision.fraud_survived
-                decision.fraud_survived = rail.clearing.fraud_survived(*claim, most)
+                decision.survivals.append(partial(rail.clearing.fraud_survived, *claim))
