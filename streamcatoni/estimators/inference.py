@@ -18,8 +18,6 @@ from streamcatoni.maths.outliers import DISTANCES, surely_forged
 from streamcatoni.maths.rough import rough_ends
 from streamcatoni.maths.scale import estimated_scale, rounded_up, seen_scale
 
-__all__ = ["BLATANT", "Budget", "Inference", "Sign"]
-
 # +1 is the evidence that the mean is high, -1 that it is low.
 Sign = Literal[1, -1]
 # No drift of a few σ leaves values this many σ from every mean.

@@ -56,17 +56,17 @@ def _passes(
     return bool(above and below and pair.beats(above, below, a.budget.end, margin))
 
 
-def _bets(arm: Inference, sign: Sign, weighted_for: float | None = None) -> pair.Bets | None:
+def _bets(arm: Inference, sign: Sign, weighted_for: float | None = None) -> pair.Side | None:
     """On the rewards times `sign`; None without data or a scale."""
     assumed, guess = arm.assumptions, oriented(arm.rough_ends, sign)[0]
     if not assumed.capped_bets:
         side = arm.side(sign)
-        return pair.Bets(side.evidence, guess) if side else None
+        return pair.Side(side.evidence, guess) if side else None
     if not arm.sample.n or arm.scale is None:
         return None
     rate, sample = assumed.contamination, arm.coarse if sign == 1 else arm.coarse.negated()
     bets = capped_bets(assumed.p, rate if weighted_for is None else weighted_for)
-    return pair.Bets(CappedEvidence(sample, bets, arm.scale, rate), guess)
+    return pair.Side(CappedEvidence(sample, bets, arm.scale, rate), guess)
 
 
 def inseparable(a: Inference, b: Inference, margin: float) -> bool:

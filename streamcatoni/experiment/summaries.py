@@ -8,7 +8,8 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from streamcatoni.estimators.assumptions import Pair
-from streamcatoni.estimators.inference import Budget, Inference
+from streamcatoni.estimators.budget import Budget
+from streamcatoni.estimators.inference import Inference
 from streamcatoni.experiment import accounting, caps, comparison
 from streamcatoni.experiment.methods.guardrails import Guardrail
 from streamcatoni.experiment.methods.matched import MatchedTest

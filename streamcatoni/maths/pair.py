@@ -74,7 +74,7 @@ class Wealth(Protocol):
         """At these fractions of the way. Between two of them the lower one is a lower bound."""
 
 
-class Bets(NamedTuple):
+class Side(NamedTuple):
     """One arm's bets in one direction, and a guess of the mean up to which they pass."""
 
     wealth: Wealth
@@ -90,7 +90,7 @@ class Region(NamedTuple):
     b_high: Floats
 
 
-def beats(a: Bets, negated_b: Bets, level: float, margin: float) -> bool:
+def beats(a: Side, negated_b: Side, level: float, margin: float) -> bool:
     """Whether μ_a > μ_b - `margin` is proved, by refuting every pair with m_a + margin ≤ m_b."""
     above, below = a.wealth, negated_b.wealth
     first, last = max(above.low, -below.high - margin), min(above.high, -below.low - margin)
@@ -123,7 +123,7 @@ def beats(a: Bets, negated_b: Bets, level: float, margin: float) -> bool:
     return False
 
 
-def region(a: tuple[Bets, Bets], b: tuple[Bets, Bets], level: float) -> Region | None:
+def region(a: tuple[Side, Side], b: tuple[Side, Side], level: float) -> Region | None:
     """The pairs that neither direction refutes, each at `level`. None if they have no bounds.
 
     Each arm gives its bets on the rewards and on the negated rewards.
@@ -148,7 +148,7 @@ def region(a: tuple[Bets, Bets], b: tuple[Bets, Bets], level: float) -> Region |
     return found
 
 
-def alone(side: Bets, level: float) -> float:
+def alone(side: Side, level: float) -> float:
     """A mean below which these bets pass with no help; the least allowed if none is found."""
     bets, guess = side
 
@@ -167,7 +167,7 @@ def alone(side: Bets, level: float) -> float:
 
 
 @np.errstate(over="ignore", invalid="ignore")
-def _cells(bets: Bets, knots: Floats) -> tuple[Floats, Floats]:
+def _cells(bets: Side, knots: Floats) -> tuple[Floats, Floats]:
     """The edges of a finer grid, and a lower bound on the sums within each of its cells."""
     floors = np.array([bets.wealth.floors(*ends, _STEPS) for ends in pairwise(knots.tolist())])
     edges = np.append(knots[:-1, None] + np.diff(knots)[:, None] * _STEPS[:-1], knots[-1])

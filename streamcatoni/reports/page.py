@@ -37,7 +37,7 @@ TEMPLATES.globals |= {"GROUPS": GROUPS, "readout": readout}
 _MOST_POINTS = 150
 
 
-class Standing(NamedTuple):
+class Glance(NamedTuple):
     """An experiment at a glance. Only a certified result that still holds is `good`."""
 
     group: str
@@ -46,36 +46,36 @@ class Standing(NamedTuple):
     title: str
 
 
-def standing(verdict: Verdict, snapshot: Snapshot | None = None) -> Standing:
+def standing(verdict: Verdict, snapshot: Snapshot | None = None) -> Glance:
     """Put an experiment in its group, with the worst that is true of it first."""
     best, leader = figures.printable(verdict.best), figures.printable(verdict.leader)
     voided = {finding.code for finding in verdict.findings if finding.voids and finding.holds}
     if snapshot and snapshot.problem:
-        return Standing("trouble", "bad", "not up to date", "These figures are not being updated")
+        return Glance("trouble", "bad", "not up to date", "These figures are not being updated")
     if verdict.status == "contradicted":
-        return Standing("trouble", "bad", "contradicted", "The rewards contradict the assumptions")
+        return Glance("trouble", "bad", "contradicted", "The rewards contradict the assumptions")
     if "overtaken" in voided:
-        return Standing("trouble", "bad", "overtaken", f"{best} no longer measures best")
+        return Glance("trouble", "bad", "overtaken", f"{best} no longer measures best")
     if voided and verdict.best is not None:
-        return Standing("trouble", "bad", "in doubt", f"The choice of {best} is in doubt")
+        return Glance("trouble", "bad", "in doubt", f"The choice of {best} is in doubt")
     if voided:
-        return Standing("trouble", "bad", "in doubt", "Undecided, and the data are in doubt")
+        return Glance("trouble", "bad", "in doubt", "Undecided, and the data are in doubt")
     if verdict.status == "inconclusive":
-        return Standing("decided", "doubt", "inconclusive", "No arm is proved the best")
+        return Glance("decided", "doubt", "inconclusive", "No arm is proved the best")
     if verdict.best is not None:
         badge = verdict.status.replace("_", " ")
         if not verdict.certified:
-            return Standing("decided", "doubt", badge, f"{best} looks best, without proof")
+            return Glance("decided", "doubt", badge, f"{best} looks best, without proof")
         if readout.only_safe(verdict):
-            return Standing("decided", "good", "safe", f"{best} is within every tolerance")
+            return Glance("decided", "good", "safe", f"{best} is within every tolerance")
         claim = "the best arm" if verdict.status == "winner" else "within the margin of the best"
-        return Standing("decided", "good", badge, f"{best} is {claim}")
+        return Glance("decided", "good", badge, f"{best} is {claim}")
     if snapshot and snapshot.mode != "running":
         title = f"{snapshot.mode.capitalize()}, with nothing decided"
-        return Standing("idle", "idle", snapshot.mode, title)
+        return Glance("idle", "idle", snapshot.mode, title)
     if sum(arm.n > 0 for arm in verdict.arms.values()) < 2:
-        return Standing("running", "idle", "waiting", "Waiting for samples to compare")
-    return Standing("running", "busy", "running", f"Undecided: {leader} leads so far")
+        return Glance("running", "idle", "waiting", "Waiting for samples to compare")
+    return Glance("running", "busy", "running", f"Undecided: {leader} leads so far")
 
 
 @dataclass(frozen=True)
@@ -93,7 +93,7 @@ class Card:
         return "e" + hashlib.sha256(self.name.encode(errors="replace")).hexdigest()[:12]
 
     @property
-    def standing(self) -> Standing:
+    def standing(self) -> Glance:
         return standing(self.verdict, self.snapshot)
 
     @property

@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from streamcatoni.runner.live.intake import Outcome, Report
+from streamcatoni.runner.live.intake import Committed, Report
 from streamcatoni.runner.transport.link import Link
 from streamcatoni.runner.wire.topics import Topics
 
@@ -78,7 +78,7 @@ class Announcer:
                     self._last_event[name] = event["number"]
                     self._receipts.append((self._event(name, event, qos=1), name, event["number"]))
 
-    async def answer(self, outcome: Outcome) -> None:
+    async def answer(self, outcome: Committed) -> None:
         """Tell producers what became of their items. States go first, so they see the effect."""
         for name, rejections in outcome.rejections.items():
             for event in rejections:

@@ -15,7 +15,7 @@ from dataclasses import replace
 from typing import Any, Literal, TypeVar
 
 from streamcatoni.runner.config import Config
-from streamcatoni.runner.live.intake import Intake, Outcome, Report, Step
+from streamcatoni.runner.live.intake import Committed, Intake, Report, Step
 from streamcatoni.runner.wire.snapshot import Snapshot
 
 T = TypeVar("T")
@@ -89,7 +89,7 @@ class Core:
     async def work(self, function: Callable[..., T], *arguments: Any) -> T:
         return await asyncio.get_running_loop().run_in_executor(self._worker, function, *arguments)
 
-    async def step(self, step: Step | None = None) -> Outcome:
+    async def step(self, step: Step | None = None) -> Committed:
         """Commit a step, by default one that only renews the snapshots."""
         outcome = await self.work(self.intake.step, step or step_now(refresh=True))
         if outcome.reports:

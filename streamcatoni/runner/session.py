@@ -9,7 +9,7 @@ from contextlib import suppress
 from streamcatoni.runner.announcer import Announcer
 from streamcatoni.runner.config import Config
 from streamcatoni.runner.core import Cause, Core, step_now
-from streamcatoni.runner.live.intake import Outcome, Step
+from streamcatoni.runner.live.intake import Committed, Step
 from streamcatoni.runner.transport.access import Access
 from streamcatoni.runner.transport.backoff import backoff
 from streamcatoni.runner.transport.connection import BrokerRefused
@@ -91,7 +91,7 @@ class Session:
         # Written now: once the worker runs again, each write would wait for the interpreter.
         await link.flush()
 
-    async def _commit(self, step: Step) -> Outcome:
+    async def _commit(self, step: Step) -> Committed:
         """Commit a step, waiting with its messages unacknowledged while the disk refuses."""
         delays = backoff()
         while True:

@@ -7,7 +7,8 @@ import pytest
 from scipy.special import logsumexp
 
 from streamcatoni import Experiment, Finding
-from streamcatoni.estimators.inference import Budget, Inference
+from streamcatoni.estimators.budget import Budget
+from streamcatoni.estimators.inference import Inference
 from streamcatoni.experiment import accounting
 from streamcatoni.experiment.findings import CONSEQUENCES
 from streamcatoni.experiment.settings import Settings

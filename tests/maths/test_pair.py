@@ -23,7 +23,7 @@ def arms(family, rng):
     for gap in (0.9, 0):
         x = np.append(rng.normal(gap, size=rng.integers(80, 200)), rng.uniform(-5, 5, 4))
         sample = Buckets.exact(x.clip(-5, 5))
-        yield tuple(pair.Bets(family(s), rng.normal()) for s in (sample, sample.negated()))
+        yield tuple(pair.Side(family(s), rng.normal()) for s in (sample, sample.negated()))
 
 
 def dense(above, below, a_means, b_means):
@@ -54,7 +54,7 @@ def test_a_pair_passes_just_below_the_weakest_point_of_the_null_and_never_above(
 def test_equal_means_do_not_stand_for_the_whole_null():
     # Each arm is far on the other's wrong side, so at any common mean one of them wins its cap.
     a, b = (
-        (pair.Bets(FAMILIES["capped"](x), 50.0), pair.Bets(FAMILIES["capped"](x.negated()), -50.0))
+        (pair.Side(FAMILIES["capped"](x), 50.0), pair.Side(FAMILIES["capped"](x.negated()), -50.0))
         for x in (Buckets.exact(np.linspace(-1, 1, 200) + mean) for mean in (0, 100))
     )
     common = np.linspace(-20, 120, 281)

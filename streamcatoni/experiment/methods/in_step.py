@@ -10,8 +10,9 @@ import numpy as np
 
 from streamcatoni.checks import Floats, listing
 from streamcatoni.estimators.assumptions import Assumptions
+from streamcatoni.estimators.budget import Budget
 from streamcatoni.estimators.buffer import Buffer
-from streamcatoni.estimators.inference import Budget, Inference
+from streamcatoni.estimators.inference import Inference
 from streamcatoni.estimators.storage import floats_from_bytes, floats_to_bytes
 from streamcatoni.experiment import comparison
 from streamcatoni.experiment.accounting import TestName

@@ -21,7 +21,7 @@ from streamcatoni.experiment import accounting
 from streamcatoni.experiment.forecast import Forecast, Plan, keywords
 from streamcatoni.experiment.monitors import sparse_advice
 from streamcatoni.experiment.planning.expected import BEST, OTHER, ExpectedMatch, ExpectedPair
-from streamcatoni.experiment.planning.runs import Runs
+from streamcatoni.experiment.planning.runs import PlannedRuns
 from streamcatoni.experiment.planning.shapes import Shape
 from streamcatoni.experiment.rows import RowChecker
 from streamcatoni.experiment.settings import Settings
@@ -109,7 +109,7 @@ def plan(
         baseline = shape.rewards.mean
     paired = accounting.pair_test_first(settings)
     test = ExpectedPair(settings) if paired else ExpectedMatch(settings, table)
-    runs = Runs(settings, shape, test)
+    runs = PlannedRuns(settings, shape, test)
     gap = None if gap is None else _absolute(gap, baseline)
     if gap is not None and gap > runs.room * (1 + 1e-9):
         raise ValueError(
@@ -232,7 +232,9 @@ def _absolute(gap: float | str, baseline: float | None) -> float:
     return share * abs(baseline)
 
 
-def _round_gaps(runs: Runs, shape: Shape, smallest: float, baseline: float | None) -> list[float]:
+def _round_gaps(
+    runs: PlannedRuns, shape: Shape, smallest: float, baseline: float | None
+) -> list[float]:
     """A few round gaps or percentages, from one that is dear to one that is cheap."""
     if smallest == math.inf:
         return [min(runs.room, runs.scale)]

@@ -32,7 +32,7 @@ _SPLITS = np.array([np.arange(1, 2 * BLOCK), np.arange(2 * BLOCK - 1, 0, -1)])
 _CHANCES = comb(2 * BLOCK, _SPLITS[0]) / 4**BLOCK
 
 
-class Evidence(NamedTuple):
+class ExpectedEvidence(NamedTuple):
     """What a test makes of the best arm and one other, after some rewards of each.
 
     Attributes
@@ -65,14 +65,14 @@ class ExpectedPair:
         delta = accounting.delta_of(settings, "pair")
         self._budget = Budget.for_pairs(self._assumed, delta, len(settings.arms))
 
-    def evidence(self, best: Buckets, other: Buckets, n: float) -> Evidence:
+    def evidence(self, best: Buckets, other: Buckets, n: float) -> ExpectedEvidence:
         settings, n = self._settings, round(n)
         a, b = (
             Inference(expected(rewards[rewards.counts > 0], n), self._assumed, self._budget)
             for rewards in (best, other)
         )
         foreseeable = n * settings.contamination >= comparison.FEWEST_FORGERIES
-        return Evidence(
+        return ExpectedEvidence(
             lambda margin: comparison.beats(a, b, settings.sign, margin),
             lambda luck: foreseeable and comparison.inseparable(a, b, settings.margin + luck),
             math.hypot(spread_of(best), spread_of(other)) / math.sqrt(n),
@@ -114,14 +114,14 @@ class ExpectedMatch:
                 self._reach = cap.reach / (cap.high - cap.low)
                 self.noise_left = cap.noise / cap.spread
 
-    def evidence(self, best: Buckets, other: Buckets, n: float) -> Evidence:
+    def evidence(self, best: Buckets, other: Buckets, n: float) -> ExpectedEvidence:
         test = MatchedTest(self._observations, self._series(best, other, n), self._level)
         margin, lead = self._settings.margin, test.lead(BEST, OTHER)
         objection = (
             test.objection(BEST, OTHER, margin) if test.beats(BEST, [OTHER], margin) else None
         )
         obstacle = objection.text if objection and objection.lasting else None
-        return Evidence(
+        return ExpectedEvidence(
             lambda margin: (
                 test.beats(BEST, [OTHER], margin) and not test.objection(BEST, OTHER, margin)
             ),

@@ -11,7 +11,12 @@ import numpy as np
 from streamcatoni.checks import Floats
 from streamcatoni.experiment.forecast import FinalStatus
 from streamcatoni.experiment.methods.protocol import GROWTH
-from streamcatoni.experiment.planning.expected import BEST, Evidence, ExpectedMatch, ExpectedPair
+from streamcatoni.experiment.planning.expected import (
+    BEST,
+    ExpectedEvidence,
+    ExpectedMatch,
+    ExpectedPair,
+)
 from streamcatoni.experiment.planning.shapes import ENDLESS, Shape, law, mixed
 from streamcatoni.experiment.settings import Settings
 from streamcatoni.maths.bisection import last_holding
@@ -19,7 +24,7 @@ from streamcatoni.maths.buckets import Buckets
 from streamcatoni.maths.outliers import DISTANCES
 
 # The evidence at each count of rewards in an arm.
-Course = Callable[[float], Evidence]
+Course = Callable[[float], ExpectedEvidence]
 # Further arms add to the samples in proportion, so no more than these are followed.
 _FOLLOWED_ARMS, _PATHS = 16, 6000
 # Standard errors that chance does not reach.
@@ -31,10 +36,10 @@ class Run(NamedTuple):
 
     status: FinalStatus
     per_arm: float
-    evidence: Evidence
+    evidence: ExpectedEvidence
 
 
-class Runs:
+class PlannedRuns:
     """Experiments whose best arm leads all the others by one gap.
 
     An attack is None, or the distance from each arm's mean at which the whole share of forgeries
@@ -116,7 +121,7 @@ class Runs:
         status: FinalStatus = "winner" if outright.mean() >= 0.5 or not margin else "within_margin"
         return Run(status, float(np.quantile(counts, power)), course(n))
 
-    def _passing_lead(self, evidence: Evidence, gap: float) -> float:
+    def _passing_lead(self, evidence: ExpectedEvidence, gap: float) -> float:
         """The least lead over the other arm that would eliminate it."""
         gap = self._capped(gap)
         # Where a wide range limits the stakes, the lead that passes is many standard errors.

@@ -11,9 +11,9 @@ from typing import Any, Self
 import msgspec
 
 from streamcatoni.checks import integer, number, one_of
-from streamcatoni.runner.client.connection import Connection
+from streamcatoni.runner.client.courier import Courier
 from streamcatoni.runner.client.outbox import MESSAGE_ITEMS, Outbox
-from streamcatoni.runner.client.rules import Name, Rules, State, Values, name
+from streamcatoni.runner.client.rules import Name, PublishedState, Rules, Values, name
 from streamcatoni.runner.config import BrokerConfig
 from streamcatoni.runner.transport.connection import BrokerRefused
 from streamcatoni.runner.wire.items import Item, Kind, Message
@@ -78,7 +78,7 @@ class Client:
         self.state: dict[str, Any] | None = None
         self._rules = Rules(experiment, given, fallback=self.fallback)
         self._outbox = Outbox(self.max_buffered)
-        self._connection = Connection(self.broker, experiment, self._outbox, self._follow)
+        self._courier = Courier(self.broker, experiment, self._outbox, self._follow)
 
     @property
     def active(self) -> tuple[str, ...]:
@@ -93,7 +93,7 @@ class Client:
     @property
     def connected(self) -> bool:
         """Whether the broker is reachable."""
-        return self._connection.link is not None
+        return self._courier.link is not None
 
     @property
     def buffered(self) -> int:
@@ -111,13 +111,13 @@ class Client:
 
         Any MQTT client may publish them later, and each item then counts once.
         """
-        topics = self._connection.topics
+        topics = self._courier.topics
         return [Message(topics.of(p.kind), p.payload) for p in self._outbox.unconfirmed()]
 
     def assign(self, unit: Name) -> str:
         """Return the arm for a user or device, by the last state. Every process gives the same."""
-        if self._connection.forked:
-            self._connection.check_open()
+        if self._courier.forked:
+            self._courier.check_open()
         return self._rules.assign(name("unit", unit))
 
     def expose(
@@ -180,7 +180,7 @@ class Client:
         `columns` holds further values, as for `Experiment.observe_rows`. Nothing is sent if any
         value or name is bad.
         """
-        connection = self._connection
+        connection = self._courier
         connection.check_loop()
         items = iter(self._rules.rewards(values, arms, units, metric, columns))
         while part := list(islice(items, min(MESSAGE_ITEMS, self.max_buffered))):
@@ -199,13 +199,13 @@ class Client:
     async def flush(self) -> None:
         """Wait until the runner has committed all reports so far, or has stopped counting."""
         if self.buffered:
-            self._connection.check_loop()
-            target = self._connection.send()
+            self._courier.check_loop()
+            target = self._courier.send()
             while self._outbox.acknowledged < target and self._rules.counting:
-                await self._connection.changed()
+                await self._courier.changed()
 
     async def __aenter__(self) -> Self:
-        connection = self._connection
+        connection = self._courier
         connection.start()
         try:
             with suppress(TimeoutError):
@@ -223,7 +223,7 @@ class Client:
         return self
 
     async def _first_state(self, wait: asyncio.Timeout) -> None:
-        connection = self._connection
+        connection = self._courier
         while self.state is None and not (connection.problem and self.active):
             if isinstance(connection.problem, BrokerRefused):
                 return
@@ -236,7 +236,7 @@ class Client:
             await connection.changed()
 
     async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        if self._connection.forked:
+        if self._courier.forked:
             return
         try:
             # A RuntimeError means that the connection's task has ended, as when a loop shuts down.
@@ -252,7 +252,7 @@ class Client:
         finally:
             # Before the next await, which a cancellation may cut short.
             loss = self._report_unconfirmed(error)
-            await self._connection.close()
+            await self._courier.close()
         if loss is not None and error is None:
             raise ConnectionError(loss)
 
@@ -274,9 +274,9 @@ class Client:
 
     def _add(self, kind: Kind, item: Item | None) -> None:
         if item is not None and self._outbox.add(kind, item):
-            self._connection.send_soon()
+            self._courier.send_soon()
             return
-        self._connection.check_open()
+        self._courier.check_open()
         if item is not None:
             raise BufferError(
                 f"{self.buffered} items already wait for the runner of {self.experiment!r}, "
@@ -284,7 +284,7 @@ class Client:
             )
 
     def _follow(self, payload: bytes) -> None:
-        state = msgspec.json.decode(payload, type=State)
+        state = msgspec.json.decode(payload, type=PublishedState)
         # A service knows how to serve only the arms it was built with.
         rules = Rules(self.experiment, self._rules.arms or state.arms, state)
         self.state, self._rules = msgspec.json.decode(payload), rules

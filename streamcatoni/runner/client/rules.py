@@ -22,7 +22,7 @@ Name = str | int | float | UUID
 Values = Mapping[str, float | None]
 
 
-class State(msgspec.Struct, kw_only=True):
+class PublishedState(msgspec.Struct, kw_only=True):
     """The part of the runner's state that the client acts on."""
 
     arms: dict[str, msgspec.Raw]
@@ -52,7 +52,7 @@ class Rules:
         self,
         experiment: str,
         arms: Iterable[str],
-        state: State | None = None,
+        state: PublishedState | None = None,
         fallback: str | None = None,
     ) -> None:
         self._experiment, self.state = experiment, state
@@ -206,7 +206,7 @@ class Rules:
         return {key: _further(key, x) for key, x in zip(names, values.values(), strict=True)}
 
 
-def _check_servable(state: State, arms: Mapping[str, None]) -> None:
+def _check_servable(state: PublishedState, arms: Mapping[str, None]) -> None:
     served = [*state.assign, *([] if state.outside is None else [state.outside])]
     if unknown := [arm for arm in served if arm not in arms]:
         raise ValueError(f"it assigns {listing(unknown)}, and the arms are {listing(arms)}")

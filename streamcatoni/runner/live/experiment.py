@@ -220,7 +220,7 @@ class LiveExperiment(SavedExperiment):
         counts = np.bincount(indexes, minlength=len(self._indexes)).tolist()
         for arm, count in zip(self._indexes, counts, strict=True):
             increase(self.state.samples, arm, count)
-        self._add(journal.Rows.of(indexes, rewards, columns))
+        self._add(journal.OrderedSamples.of(indexes, rewards, columns))
 
     @property
     def deadline(self) -> float | None:
@@ -331,7 +331,7 @@ class LiveExperiment(SavedExperiment):
             if _holding(state.reported) and not _holding(findings):
                 state.tested = 0
             state.reported = findings
-            self._add(journal.Report(findings))
+            self._add(journal.Findings(findings))
 
     def _add(self, entry: journal.Entry) -> None:
         self._unsaved = True

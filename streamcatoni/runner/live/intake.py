@@ -81,7 +81,7 @@ class Report(NamedTuple):
 
 
 @dataclass
-class Outcome:
+class Committed:
     """What a commit gives to publish, by experiment.
 
     Attributes
@@ -149,7 +149,7 @@ class Intake:
         self.config, self.router, self._experiments = config, router, experiments
         self._stale = False
 
-    def step(self, step: Step) -> Outcome:
+    def step(self, step: Step) -> Committed:
         """Commit all of `step`, or raise `OSError` and commit none of it."""
         if self._stale:
             self.reload(self.config, step.now)
@@ -162,8 +162,8 @@ class Intake:
             self._offset = step.now - step.steady
         return outcome
 
-    def _apply(self, step: Step) -> Outcome:
-        experiments, outcome = self._experiments, Outcome()
+    def _apply(self, step: Step) -> Committed:
+        experiments, outcome = self._experiments, Committed()
         for live in experiments.values():
             live.now = step.now
         # A proof of an empty backlog that spans a step of the clock has no time.

@@ -21,7 +21,7 @@ _MAX_BYTES = 2**21
 log = logging.getLogger("streamcatoni.runner")
 
 
-class Rows(msgspec.Struct, array_like=True, tag="rows"):
+class OrderedSamples(msgspec.Struct, array_like=True, tag="rows"):
     """Samples in order: little-endian positions among the arms, and doubles. NaN is missing."""
 
     arms: bytes
@@ -34,7 +34,7 @@ class Rows(msgspec.Struct, array_like=True, tag="rows"):
         arms: ArrayLike,
         rewards: Sequence[float | None],
         columns: Mapping[str, Sequence[float | None]],
-    ) -> "Rows":
+    ) -> "OrderedSamples":
         packed = {name: floats_to_bytes(values) for name, values in columns.items()}
         return cls(np.array(arms, "<u4").tobytes(), floats_to_bytes(rewards), packed)
 
@@ -44,7 +44,7 @@ class Rows(msgspec.Struct, array_like=True, tag="rows"):
         return experiment.observe_indexed(arms, floats_from_bytes(self.rewards), columns or None)
 
 
-class Batch(msgspec.Struct, array_like=True, tag="batch"):
+class UnorderedSamples(msgspec.Struct, array_like=True, tag="batch"):
     """Each arm's samples with no order between the arms, which is all that format 1 kept."""
 
     rewards: dict[str, bytes]
@@ -53,7 +53,7 @@ class Batch(msgspec.Struct, array_like=True, tag="batch"):
         return experiment.observe_batch({a: floats_from_bytes(x) for a, x in self.rewards.items()})
 
 
-class Report(msgspec.Struct, array_like=True, tag="report"):
+class Findings(msgspec.Struct, array_like=True, tag="report"):
     findings: list[Finding]
 
     def apply(self, experiment: Experiment) -> Events:
@@ -76,7 +76,7 @@ class Conclude(msgspec.Struct, array_like=True, tag="conclude"):
         return experiment.conclude()
 
 
-Entry = Rows | Batch | Report | EndBlock | TestNow | Conclude
+Entry = OrderedSamples | UnorderedSamples | Findings | EndBlock | TestNow | Conclude
 _ENTRY = msgspec.msgpack.Decoder(Entry)
 
 

@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 import pytest
 
-from streamcatoni.runner.client.rules import Rules, State, name
+from streamcatoni.runner.client.rules import PublishedState, Rules, name
 from streamcatoni.runner.wire.assignment import takes_part
 
 UNITS = [str(number) for number in range(2000)]
@@ -16,7 +16,7 @@ UNITS = [str(number) for number in range(2000)]
 def rules(**changes):
     state = {"arms": {}, "assign": ("a", "b"), "done": False, "window": 60.0, "outside": "a"}
     state |= {"columns": ("refund", "sessions", "before"), "covariates": ("before",)}
-    return Rules("x", "ab", State(**state | changes))
+    return Rules("x", "ab", PublishedState(**state | changes))
 
 
 def reward(rules, value=1, arm=None, unit=None, metric=None, values=None):

@@ -65,7 +65,7 @@ async def test_leaving_says_what_a_full_queue_may_have_dropped(tmp_path):
             async with Client(broker.url, "test", timeout=120) as client:
                 for value in range(10):
                     client.reward(value, arm="a")
-                    client._connection.send()
+                    client._courier.send()
                     await asyncio.sleep(0.01)
                 client.timeout = 0.1
         async with Runner(config) as runner:

@@ -28,10 +28,10 @@ _HEADER_BYTES = 10
 _FAREWELL_TIME = 1.0
 
 log = logging.getLogger("streamcatoni.runner")
-_started: weakref.WeakSet["Connection"] = weakref.WeakSet()
+_started: weakref.WeakSet["Courier"] = weakref.WeakSet()
 
 
-class Connection:
+class Courier:
     """Reconnects for as long as it runs, and hands each published state to `follow`.
 
     Any thread may call `send_soon` and `check_open`. All else belongs to the loop of `start`.
