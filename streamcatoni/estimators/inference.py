@@ -24,6 +24,8 @@ Sign = Literal[1, -1]
 BLATANT = 8.0
 # While the doubt bets' wealth is this or more, the pair test decides nothing.
 _DOUBTFUL = 2.0
+# Nor while this many times the stated share is proved forged, which chance allows in a few values.
+_BURST = 4
 
 
 class Inference:
@@ -133,7 +135,10 @@ class Inference:
         """Whether the values speak against the assumptions enough to hold the pair test."""
         assumed, forged = self.assumptions, self.surely_forged
         # Under a loose bound the doubt bets miss a burst of blatant forgeries. A count does not.
-        burst = forged and forged > assumed.corrupt_count(self.sample.n, 1 / _DOUBTFUL)
+        burst = forged and (
+            forged > _BURST * assumed.contamination * self.sample.n
+            or forged > assumed.corrupt_count(self.sample.n, 1 / _DOUBTFUL)
+        )
         return bool(burst) or self._doubted(assumed.scale)
 
     @cached_property

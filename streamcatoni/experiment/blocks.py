@@ -31,6 +31,8 @@ class Cutter(msgspec.Struct):
         How many successive runs have gone against the present value of `turns`.
     had_turn
         The arms in the open block, while `turns`.
+    longest
+        Each arm's longest run that has ended, if it has had one of a block's share or more.
     """
 
     open: int = 0
@@ -40,13 +42,18 @@ class Cutter(msgspec.Struct):
     run: int = 0
     streak: int = 0
     had_turn: list[int] = []
+    longest: dict[int, int] = {}
 
     def cut(self, arms: Indexes, size: int) -> tuple[Indexes, bool]:
         """The positions among further rows at which blocks end, and whether any was of turns."""
         starts = np.flatnonzero(arms[1:] != arms[:-1]) + 1
         if arms[0] != self.arm:
             starts = np.concatenate([[0], starts])
-        long = np.diff(starts, prepend=-self.run) >= BLOCK
+        lengths = np.diff(starts, prepend=-self.run)
+        if len(ended := np.flatnonzero(long := lengths >= BLOCK)):
+            self._note_runs(
+                np.where(starts[ended], arms[starts[ended] - 1], self.arm), lengths[ended]
+            )
         self.arm = int(arms[-1])
         self.run = len(arms) - int(starts[-1]) if len(starts) else self.run + len(arms)
         if not self.turns and not self.streak and not long[-1:].any() and not _streaks(long):
@@ -68,6 +75,14 @@ class Cutter(msgspec.Struct):
             self.had_turn += [arm] * self.turns
         ends += self._fill(position, len(arms), size).tolist()
         return np.array(ends, dtype=np.intp), any_turns
+
+    def longest_run(self, arm: int) -> int:
+        return max(self.longest.get(arm, 0), self.run * (arm == self.arm))
+
+    def _note_runs(self, arms: Indexes, lengths: Indexes) -> None:
+        for arm in np.unique(arms).tolist():
+            self.longest[arm] = max(self.longest.get(arm, 0), int(lengths[arms == arm].max()))
+        self.longest = dict(sorted(self.longest.items()))
 
     def end_block(self) -> int:
         """End the open block, and return its length."""

@@ -13,9 +13,10 @@ from streamcatoni.maths.buckets import Buckets
 _FARTHEST = 1e150
 # With a stated scale, the range stays within this many of it from the median.
 WIDEST = 30.0
-# A value this many ranges outside stated bounds is no tail of what they cap. Fewer are enough if
-# most values outside are that far, since a tail thins out.
-_FAR_OUTSIDE, _FAR_IF_MOST = 100, 5
+# A value this many ranges outside stated bounds is no tail of what they cap.
+_FAR_OUTSIDE = 100
+# Other arms have next to none of some values if their share is this many times smaller.
+_NEXT_TO_NONE = 5
 _MARGINS = 20
 
 
@@ -33,14 +34,17 @@ def range_to_bet_on(samples: Sequence[Buckets], contamination: float, margin: fl
     """The automatic range, unless that leaves nothing to compare.
 
     Conversions keep their own range. Values that are all but constant get one of a few margins, or
-    equal arms could never be shown to be within one.
+    equal arms could never be shown to be within one. If they are all 0 or all 1, the other may be
+    yet to come, so that range holds both.
     """
     low, high = automatic_range(samples, contamination)
     if low < high:
         return low, high
-    if is_rate(samples) and wider_range(samples, 0.0) == (0, 1):
+    if (rate := is_rate(samples)) and wider_range(samples, 0.0) == (0, 1):
         return 0.0, 1.0
     width = margin * min(_MARGINS, 0.25 / contamination if contamination else _MARGINS)
+    if rate and width:
+        return min(0.0, 1 - width) * low, max(1.0, width * (1 - low))
     low -= width / 2 if wider_range(samples, 0.0)[0] < low else 0.0
     return low, low + width
 
@@ -96,9 +100,20 @@ class FarOutside(NamedTuple):
     near: int
 
     @classmethod
-    def of(cls, sample: Buckets, low: float, high: float) -> "FarOutside":
-        reach, clipped = _FAR_IF_MOST * (high - low), outside(sample, low, high)
-        if 2 * outside(clipped, low - reach, high + reach).n <= clipped.n:
+    def of(
+        cls, sample: Buckets, bounds: Pair, others: Iterable[Buckets], ranges: float
+    ) -> "FarOutside":
+        """Only so many `ranges` are far, if most values outside are that far and in this arm alone.
+
+        A tail thins out, and one that is lumpy, like a price list, is so in the `others` too.
+        """
+        (low, high), clipped = bounds, outside(sample, *bounds)
+        reach = ranges * (high - low)
+        own = outside(clipped, low - reach, high + reach).n
+        if 2 * own <= clipped.n or any(
+            _NEXT_TO_NONE * outside(other, low - reach, high + reach).n * sample.n > own * other.n
+            for other in others
+        ):
             reach = _FAR_OUTSIDE * (high - low)
         below = clipped[clipped.means < low - reach].n
         above = clipped[clipped.means > high + reach].n

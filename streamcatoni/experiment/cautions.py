@@ -25,6 +25,8 @@ _APART, _FAR_FEWER = 20.0, 15.0
 _NO_PURCHASE, _NO_COST = 1e6, 1e4
 # A value this many of another arm's ranges beyond it is more likely a fault than an effect.
 _ANOTHER_ORDER = 1e4
+# Values this many ranges outside stated bounds, in one arm alone, count against it.
+_SUSPECT_RANGES = 5
 
 
 class Objection(NamedTuple):
@@ -80,9 +82,9 @@ class Cautions:
         if not self._metric.bounds:
             return 0.0
         (low, high), share = self._metric.bounds, 0.0
-        for arm, helps_from_above in (better, True), (worse, False):
-            sample = self._sample_of(arm)
-            far = caps.FarOutside.of(sample, low, high)
+        a, b = self._sample_of(better), self._sample_of(worse)
+        for sample, other, helps_from_above in (a, b, True), (b, a, False):
+            far = caps.FarOutside.of(sample, (low, high), [other], _SUSPECT_RANGES)
             helping = far.above if helps_from_above != self._metric.minimize else far.below
             share += helping / max(sample.n, 1)
         return max(0.0, share - self._rate) * (high - low) / (1 - self._rate)

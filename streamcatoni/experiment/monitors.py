@@ -1,7 +1,7 @@
 """Checks of the rewards against the assumptions, and against a verdict."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 import numpy as np
 
@@ -16,6 +16,8 @@ from streamcatoni.maths.buckets import Buckets
 
 # This many values far outside the bounds, beyond the budget, are no flood.
 _GLITCHES = 3
+# In one arm alone, values this many ranges outside the bounds can be a flood.
+_FLOOD_OUTSIDE = 30
 # Plain means that differ by this many standard errors are worth an explanation.
 _SIGNIFICANT = 2.0
 # After a verdict, a flood is this share of the winner's rewards, this many ranges beyond the cap.
@@ -29,10 +31,12 @@ def tail_finding(arm: Arm, inference: Inference, spread_explained: bool) -> Find
     return None
 
 
-def bounds_finding(whose: str, sample: Buckets, assumed: Assumptions) -> Finding | None:
+def bounds_finding(
+    whose: str, sample: Buckets, others: Iterable[Buckets], assumed: Assumptions
+) -> Finding | None:
     """What values say against stated bounds. A tail that they cap thins out; a flood does not."""
     assert assumed.bounds
-    far, n = caps.FarOutside.of(sample, *assumed.bounds), sample.n
+    far, n = caps.FarOutside.of(sample, assumed.bounds, others, _FLOOD_OUTSIDE), sample.n
     allowed, count = assumed.corrupt_count(n, assumed.delta / 4), far.below + far.above
     if count > allowed + _GLITCHES + far.near / 4:
         text = (

@@ -85,6 +85,10 @@ class Observations:
         return sum(self.counts) + (int(self.series[REWARD].missing.sum()) if self.series else 0)
 
     @property
+    def block_size(self) -> int:
+        return BLOCK * max(2, len(self.active))
+
+    @property
     def regressors(self) -> dict[str, Any]:
         self.catch_up()
         found = {name: s.adjustment and s.adjustment.regressor for name, s in self.series.items()}
@@ -128,7 +132,7 @@ class Observations:
             return self._add_turn(rewards)
         self.end_block()
         counts[list(rewards)] = [len(values) for values in rewards.values()]
-        arms, ends = in_proportion(counts, self._block_size)
+        arms, ends = in_proportion(counts, self.block_size)
         # Left in their own order, sorted lists would meet in lopsided blocks.
         rng, table = np.random.default_rng(self._rows), np.empty((len(self._names), len(arms)))
         table[1:] = np.nan
@@ -148,7 +152,7 @@ class Observations:
         known = self.cutter.open
         ends: Indexes = np.empty(0, dtype=np.intp)
         if len(arms) > known:
-            ends, turns = self.cutter.cut(arms[known:], self._block_size)
+            ends, turns = self.cutter.cut(arms[known:], self.block_size)
             ends, self.by_turns = ends + known, self.by_turns or turns
         if end_block and self.cutter.end_block():
             ends = np.append(ends, len(arms))
@@ -171,26 +175,6 @@ class Observations:
         for series in self.series.values():
             series.start_again()
         self.by_turns = False
-
-    def side_by_side(self, active: Sequence[Arm], only_blocks: bool = False) -> bool:
-        """Whether half or more of each arm's rewards met the busiest arm's in a block.
-
-        `only_blocks` leaves out the rewards of a stored format that kept no order.
-        """
-        self.catch_up()
-        arms = np.array([self.position[arm] for arm in active])
-        counts = (self.together.diagonal() if only_blocks else self.series[REWARD].counted)[arms]
-        if only_blocks and not counts.any():
-            return False
-        return bool((2 * self.together[arms, arms[counts.argmax()]] >= counts).all())
-
-    def one_after_another(self, active: Sequence[Arm]) -> bool:
-        """Whether the arms met in no more than the block in which one gave way to the next."""
-        if self.side_by_side(active, only_blocks=True):
-            return False
-        arms = [self.position[arm] for arm in active]
-        met = self.together[np.ix_(arms, arms)]
-        return bool((met - np.diag(met.diagonal())).sum(axis=0).max() < self._block_size)
 
     def stored(self) -> StoredBlocks | None:
         if not self.series:
@@ -219,10 +203,6 @@ class Observations:
         self._waiting_rows = self.cutter.open
         for series, entry in zip(self.series.values(), stored.series, strict=True):
             series.restore(entry)
-
-    @property
-    def _block_size(self) -> int:
-        return BLOCK * max(2, len(self.active))
 
     def _add_turn(self, rewards: Mapping[int, Floats]) -> None:
         """One arm's rewards alone keep their place in the stream."""

@@ -230,7 +230,10 @@ def notes(verdict: Results) -> list[str]:
 def misleads(arm: ArmSummary) -> bool:
     """Whether forged or extreme values have moved the plain mean out of the interval."""
     outside = not arm.lower <= arm.raw_mean <= arm.upper
-    return bool(arm.n and outside and (arm.contamination_lower or arm.beyond_cap))
+    # Under drift, so can the times at which an arm was served.
+    moved = abs(arm.raw_mean - (arm.estimate if arm.capped_mean is None else arm.capped_mean))
+    by_cap = arm.beyond_cap and 2 * moved > abs(arm.raw_mean - arm.estimate)
+    return bool(arm.n and outside and (arm.contamination_lower or by_cap))
 
 
 def _difference_notes(verdict: Results) -> Iterator[str]:

@@ -22,12 +22,12 @@ from streamcatoni.experiment.methods.protocol import (
 from streamcatoni.experiment.observations import Observations
 from streamcatoni.experiment.outcome import Final, Outcome
 from streamcatoni.experiment.results import ArmSummary, MetricSummary, Safety
+from streamcatoni.experiment.rewards import Values
 from streamcatoni.experiment.settings import REWARD, Arm
 from streamcatoni.experiment.shares import share_findings
 from streamcatoni.experiment.summaries import Figures, MatchedFigures, PairFigures
 from streamcatoni.experiment.traffic import have_shifted
 from streamcatoni.experiment.verdict import Verdict
-from streamcatoni.maths.buckets import Buckets
 
 # A test of true means gives values this many scales from the median little weight.
 _DISCOUNTED, _WHOLE = 4.0, 1e150
@@ -112,10 +112,7 @@ class Reporter:
         explained = assessment.test == "matched" or bool(final and assessment.drifting)
         found = {}
         for arm in arms:
-            findings = [
-                monitors.bounds_finding(whose, sample, assumed)
-                for whose, sample, assumed in self._bounded(arm)
-            ]
+            findings = [*self._against_bounds(arm)]
             if settings.tails_stated:
                 findings.append(monitors.tail_finding(arm, self._pair.inference(arm), explained))
             if worst := sorted(filter(None, findings), key=lambda finding: not finding.voids):
@@ -183,6 +180,7 @@ class Reporter:
                     self._summary(arm, figures),
                     beyond_cap=summaries.beyond(sample, capped),
                     contradicted=arm in contradicted,
+                    capped_mean=caps.capped_moments(sample, *capped)[0] if capped else None,
                 )
                 for arm, sample in seen.items()
             },
@@ -229,17 +227,23 @@ class Reporter:
                     dict.fromkeys(pair, used).__getitem__,
                 )
 
-    def _bounded(self, arm: Arm) -> Iterable[tuple[str, Buckets, Assumptions]]:
-        """An arm's values of each metric that has bounds, with a name for them."""
+    def _against_bounds(self, arm: Arm) -> Iterable[Finding | None]:
+        """What an arm's values say against the bounds of the reward and of each guardrail."""
         settings, position = self._settings, self._observations.position[arm]
+
+        def judged(whose: str, values: Iterable[Values], assumed: Assumptions) -> Finding | None:
+            own = (others := list(values)).pop(position)
+            return monitors.bounds_finding(
+                whose, own.summary(), map(Values.summary, others), assumed
+            )
+
         if settings.bounds:
-            yield f"Arm {arm!r}", self._rewards[arm].summary(), settings.assumptions[arm]
+            yield judged(f"Arm {arm!r}", self._rewards.values(), settings.assumptions[arm])
         for name, series in self._observations.series.items():
-            if name != REWARD and (bounds := series.metric.bounds):
+            if name != REWARD and (bounds := series.metric.bounds) and series.metric.tolerance:
                 rate, delta = series.contamination, settings.delta
                 assumed = Assumptions(bounds=bounds, contamination=rate, delta=delta)
-                if series.metric.tolerance:
-                    yield f"{name!r} in arm {arm!r}", series.values[position].summary(), assumed
+                yield judged(f"{name!r} in arm {arm!r}", series.values, assumed)
 
     def _ahead_of(self, best: Arm, figures: Figures) -> list[Arm]:
         """The arms that it was proved against, yet whose estimates beat it by the margin."""
@@ -291,8 +295,9 @@ class Reporter:
                 yield Finding("denominators_differ" if decides else "approximate_ratio", text)
             if base is not None and any(figures.covariates_differ(a, base) for a in others):
                 text = (
-                    f"The arms differ in {series.metric.covariate!r} by more than chance "
-                    "explains, so it was not fixed beforehand, or is recorded differently by arm."
+                    f"The arms differ in {series.metric.covariate!r}, or in how often it is "
+                    "missing, by more than chance explains; so it was not fixed beforehand, or is "
+                    "recorded differently by arm."
                 )
                 yield Finding("covariate_differs" if decides else "covariate_suspect", text)
             leads = [rail.clearing.lead(arm, rail.control) for arm in variants] if rail else []

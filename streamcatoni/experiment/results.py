@@ -47,6 +47,8 @@ class ArmSummary:
         The guardrail that it harmed, if that is why it was dropped.
     contradicted
         Whether its rewards refute the assumptions.
+    capped_mean
+        The plain mean of its rewards clipped to `capped`, if there is a cap.
     """
 
     n: int
@@ -62,6 +64,7 @@ class ArmSummary:
     beyond_cap: float = 0.0
     eliminated_for: str | None = None
     contradicted: bool = False
+    capped_mean: float | None = None
 
 
 @dataclass(frozen=True)

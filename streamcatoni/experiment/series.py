@@ -149,10 +149,13 @@ class Series:
         self.run += 1
         self.used: Pair | None = None
         self._bets, self._totals = Bets.none(comparisons), np.zeros((4, comparisons))
-        # The sums since the cap last moved, and each arm's count, weight and clipped sum.
+        # The sums since the cap last moved, and for each arm the rows that met another's, and
+        # the weight and clipped sum of all.
         self._sums, self._clipped = np.zeros((5, comparisons)), np.zeros((3, len(self.values)))
         # For each pair, the sum and the sum of squares of the blocks' differences in adjustment.
         self._imbalance = np.zeros((2, len(self._first)))
+        # The same of the shares that lack the covariate, and the number of sets.
+        self._lacking = np.zeros((3, len(self._first)))
         # For each pair, the blocks' count and sum of squares, and the largest in each direction.
         self._blocks = np.zeros((4, len(self._first)))
         # Each earlier range, its blocks' weight, and the share of their values that it clipped.
@@ -192,11 +195,13 @@ class Series:
         if cap and not metric.range:
             clipped = np.count_nonzero((values < cap.low) | (values > cap.high))
             self._clipping += np.array([len(values), clipped])
+        if metric.covariate:
+            self._count_lacking(cells[np.isnan(columns[metric.covariate])], counts)
+        if cap is None or cap.low == cap.high:
+            return
         # A block weighs alike in every arm's level, so a ramp cannot reverse the levels' order.
         present = counts > 0
         present &= present.sum(axis=0) > 1
-        if cap is None or cap.low == cap.high or not present.any():
-            return
         weights = np.where(present, np.where(present, counts, np.inf).min(axis=0), 0.0)
         width = cap.high - cap.low
         values = values.clip(cap.low, cap.high)
@@ -213,8 +218,8 @@ class Series:
         pairs = matched.pair_sums(compared.rows(self._first), compared.rows(self._second))
         terms = np.concatenate([pairs, matched.level_sums(plain, weights)], axis=1)
         self._sums = matched.add_in_order(self._sums, terms)
-        means, rows = cap.centre + (cap.high - cap.low) * plain.mean, plain.n * (weights > 0)
-        clipped = np.stack([rows, rows / cap.spread, rows * (means / cap.spread)])
+        means, rows = cap.centre + (cap.high - cap.low) * plain.mean, plain.n
+        clipped = np.stack([rows * (weights > 0), rows / cap.spread, rows * (means / cap.spread)])
         self._clipped = matched.add_in_order(self._clipped, clipped)
         leads = pairs[1] * ((cap.high - cap.low + cap.reach) / cap.spread)
         sizes = np.stack([pairs[0] > 0, leads * leads])
@@ -225,7 +230,8 @@ class Series:
             taken = (width * plain.mean - (width + cap.reach) * compared.mean) / cap.spread
             gaps = pairs[0] * (taken[self._first] - taken[self._second])
             self._imbalance = matched.add_in_order(self._imbalance, np.stack([gaps, gaps * gaps]))
-        self.used, self._now = (cap.low, cap.high), None
+        if weights.any():
+            self.used, self._now = (cap.low, cap.high), None
 
     def move_cap(
         self, active: Sequence[int], scale: float | None = None, margin: float = 0.0
@@ -318,6 +324,19 @@ class Series:
         (total, squares), sets = self._imbalance[:, index], self.now()[1].sets[index] or 1.0
         return sign * float(total / sets), math.sqrt(squares) / float(sets)
 
+    def lacking(self, arm: int, other: int) -> tuple[float, float]:
+        """The difference in the share of rows that lack the covariate, and its standard error."""
+        index, sign = self.comparison(arm, other)
+        total, squares, sets = self._lacking[:, index].tolist()
+        return sign * total / (sets or 1.0), math.sqrt(squares) / (sets or 1.0)
+
+    def _count_lacking(self, cells: Indexes, counts: Floats) -> None:
+        """Take the cells of the rows that lack the covariate."""
+        shares = np.bincount(cells, minlength=counts.size).reshape(counts.shape) / counts.clip(1)
+        sets = np.minimum(counts[self._first], counts[self._second])
+        gaps = sets * (shares[self._first] - shares[self._second])
+        self._lacking = matched.add_in_order(self._lacking, np.stack([gaps, gaps * gaps, sets]))
+
     def _caps(self) -> list[tuple[float, float, float, float]]:
         sets = float(self._sums[0, len(self._first) :].sum())
         if not sets or not self.cap:
@@ -327,7 +346,7 @@ class Series:
 
     @property
     def _arrays(self) -> tuple[Floats, ...]:
-        checks = self._clipped, self._imbalance, self._clipping, self._blocks
+        checks = self._clipped, self._imbalance, self._lacking, self._clipping, self._blocks
         return self._bets.parts, self._totals, self._sums, *checks
 
     def now(self) -> tuple[Bets, Totals]:

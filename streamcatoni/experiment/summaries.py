@@ -160,7 +160,8 @@ class MatchedFigures:
         return self._test.lead(arm, other) is not None
 
     def covariates_differ(self, arm: Arm, other: Arm) -> bool:
-        return abs(self._test.imbalance(arm, other)) > _UNEQUAL
+        test = self._test
+        return max(abs(test.imbalance(arm, other)), test.unequally_recorded(arm, other)) > _UNEQUAL
 
     def denominators_differ(self, arm: Arm, other: Arm) -> bool:
         test = self._denominator

@@ -28,6 +28,28 @@ def test_an_early_burst_names_no_wrong_winner(options, seed):
     assert played(arms, rewards, **BASE | options).verdict.best == 1
 
 
+def test_a_burst_that_starts_with_the_second_value_names_no_wrong_winner():
+    arms = np.arange(12_000) % 2
+    rewards = np.random.default_rng(0).normal(21 + 0.5 * arms)
+    rewards[2:24:2] = 6553.5
+    assert played(arms, rewards, **BASE).verdict.best == 1
+
+
+def test_a_cap_on_a_price_list_keeps_working():
+    rng, arms, _ = traffic(0, 200_000)
+    prices = rng.choice([9, 29, 4999], len(arms), p=[0.7, 0.27, 0.03])
+    revenue = prices * (rng.random(len(arms)) < 0.05 + 0.015 * arms)
+    verdict = finished(arms, revenue, bounds=(0, 100), contamination=0)
+    assert (verdict.best, verdict.certified) == (1, True)
+
+
+def test_a_lead_that_rests_on_one_arms_values_outside_the_bounds_says_so():
+    rng, arms, _ = traffic(0, 40_000)
+    rewards = np.where((arms == 0) & (rng.random(len(arms)) < 0.05), 9, rng.random(len(arms)) < 0.1)
+    verdict = finished(arms, rewards, bounds=(0, 1), contamination=0)
+    assert verdict.best is None and "far outside the bounds" in verdict.reason
+
+
 def far_outside(share, n):
     rng, arms, _ = traffic(0, n)
     converted = rng.random(n) < np.where(arms, 0.11, 0.1)

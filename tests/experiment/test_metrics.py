@@ -268,3 +268,32 @@ def test_broken_clocks_do_not_hold_a_canary(slower, best):
     assert finished(arms, np.where(broken, 3.6e6, latency), **options).best == best
     doubtful = finished(arms, np.where(broken, 1e5, latency), **options)
     assert (doubtful.best, "extreme values" in doubtful.reason) == (None, True)
+
+
+@pytest.mark.parametrize("usual", [0.0, 1.0])
+def test_a_rate_without_an_event_yet_is_cleared_no_sooner_than_with_bounds(usual):
+    options = {"contamination": 0, "control": 0, "tolerance": 0.005, "minimize": not usual}
+
+    def proved(n, **more):
+        return finished(np.arange(n) % 2, np.full(n, usual), **options, **more).proved
+
+    assert (proved(600), proved(600, bounds=(0, 1)), proved(6000)) == (False, False, True)
+
+
+@pytest.mark.parametrize(("lacking", "voided"), [((0, 1), True), ((0.3, 0.3), False)])
+def test_a_covariate_must_be_missing_alike_in_every_arm(lacking, voided):
+    rng, arms, _ = traffic(0, 4000)
+    before = rng.lognormal(2, 1, len(arms))
+    rewards = before * rng.lognormal(0, 0.3, len(arms))
+    before[rng.random(len(arms)) < np.array(lacking)[arms]] = np.nan
+    verdict = finished(arms, rewards, {"before": before}, contamination=0, covariate="before")
+    assert ("covariate_differs" in codes(verdict), verdict.certified) == (voided, not voided)
+
+
+def test_a_ratio_and_a_guardrail_may_both_be_missing_for_most_rows():
+    rng, arms, _ = traffic(0, 200_000)
+    orders = np.where(rng.random(len(arms)) < 0.1, 1, np.nan)
+    columns = {"orders": orders, "refund": orders * (rng.random(len(arms)) < 0.05)}
+    rewards = lognormal(rng, 10.0 + 2 * arms)
+    options = {"contamination": 0, "control": 0, "per": "orders", "metrics": REFUND}
+    assert finished(arms, rewards, columns, **options).best == 1

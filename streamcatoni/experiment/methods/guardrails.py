@@ -59,9 +59,9 @@ class Guardrail:
 
     def unequally_missing(self, arm: Arm) -> bool:
         """Whether the values that are there may be a different selection in the two arms."""
-        arms = arm, self.control
-        missing = [int(self._series.missing[self._observations.position[a]]) for a in arms]
-        rows = [self._observations.rewards[a].n for a in arms]
+        series, arms = self._series, [self._observations.position[a] for a in (arm, self.control)]
+        missing = [int(series.missing[a]) for a in arms]
+        rows = [series.values[a].n + int(series.missing[a]) for a in arms]
         if not any(missing) or not all(rows):
             return False
         share = sum(missing) / sum(rows)

@@ -102,6 +102,12 @@ class MatchedTest:
         if not out_of_data and min(map(self.count, (arm, rival))) < self.least:
             text = f"each arm needs min_samples={self.least:,} rewards first"
             return Objection(text, ends_by_itself=True)
+        far = self.cautions.handicap(arm, rival) / self.unit
+        if far and not self.beats(arm, [rival], margin - far):
+            return Objection(
+                "the lead rests on values far outside the bounds; if they are genuine, test again "
+                "with wider ones"
+            )
         return self.objection(arm, rival, margin)
 
     def handicap(self, arm: Arm, rival: Arm) -> float:
@@ -143,6 +149,12 @@ class MatchedTest:
         taken, error = series.imbalance(self._position[arm], self._position[rival])
         beyond = max(abs(taken) - series.contamination * series.cap.reach, 0.0)
         return math.copysign(beyond / error, self.sign * taken) if error else 0.0
+
+    def unequally_recorded(self, arm: Arm, rival: Arm) -> float:
+        """Standard errors between the shares that lack the covariate, beyond any forgeries."""
+        series = self.series
+        gap, error = series.lacking(self._position[arm], self._position[rival])
+        return max(abs(gap) - series.contamination, 0.0) / error if error else 0.0
 
     def fraud_survived(self, arm: Arm, rival: Arm, margin: float, most: float) -> float:
         found = self._bets(arm, rival).most_contamination(

@@ -32,7 +32,7 @@ from streamcatoni.experiment.methods.protocol import (
 )
 from streamcatoni.experiment.observations import Observations
 from streamcatoni.experiment.settings import REWARD, Arm
-from streamcatoni.experiment.traffic import Traffic
+from streamcatoni.experiment.traffic import Traffic, came_in_bulk, have_met, side_by_side
 
 # Between decisions, the assumptions are checked whenever the rewards have grown by this factor.
 _CHECK_GROWTH = 2.0
@@ -86,8 +86,9 @@ class Sequential:
             return Decision()
         own, active = self._own, standing.active
         # The first rewards of an arm that follows another look like a shift of the shares.
-        if own.taken_over and self._observations.one_after_another(active):
-            own.taken_over = None
+        if own.taken_over and self._fed_in_turn(active):
+            drifting = Traffic.of(self._observations, active).drifting
+            own.taken_over = own.taken_over if drifting else None
         checking = standing.thorough or standing.samples >= own.next_check
         if checking:
             own.next_check = math.ceil(_CHECK_GROWTH * standing.samples)
@@ -104,7 +105,7 @@ class Sequential:
     def assess(self, active: Arms) -> Assessment:
         observations, test = self._observations, self._test_in_force(active)
         taken_over, drifting, findings = self._own.taken_over, False, []
-        apart = bool(self._matched) and not observations.side_by_side(active)
+        apart = bool(self._matched) and not side_by_side(observations, active)
         # Finished data without any block came as summaries, whose reader has judged their order.
         if test == "pair" and observations.finished and not observations.together.any():
             apart = False
@@ -120,12 +121,17 @@ class Sequential:
         if taken_over:
             text = f"{taken_over}, so the arms are compared side by side, on capped rewards."
             findings.append(Finding("matched_took_over", text))
-        elif apart and test == "matched":
-            text = (
-                f"{listing(active)} were not measured side by side, so little can be compared. "
-                "Give the rewards in order of time, or all at once with observe_batch; or, if no "
-                "arm changes over time, state std or bounds."
-            )
+        if apart and test == "matched":
+            advice = "Serve them together, in less extreme shares."
+            if observations.finished:
+                advice = "Test again with the arms served together, in less extreme shares."
+            elif not self._pair and self._fed_in_turn(active):
+                advice = (
+                    "Give the rewards in order of time, or all at once with observe_batch; or, if "
+                    "no arm changes over time, state std or bounds."
+                )
+            text = f"{listing(active)} were mostly not measured side by side, and only rewards "
+            text += f"that came together can be compared. {advice}"
             findings.append(Finding("not_side_by_side", text))
         return Assessment(test, drifting, findings)
 
@@ -156,14 +162,24 @@ class Sequential:
     def _test_in_force(self, active: Arms) -> TestName:
         if not self._pair or self._own.taken_over:
             return "matched"
-        first = accounting.pair_test_first(self._settings)
-        return "pair" if first or not self._observations.side_by_side(active) else "matched"
+        if accounting.pair_test_first(self._settings):
+            return "pair"
+        return "matched" if side_by_side(self._observations, active, all_pairs=True) else "pair"
+
+    def _fed_in_turn(self, active: Arms) -> bool:
+        """Whether the order may be only that of feeding. A file is put in order of time."""
+        observations = self._observations
+        if observations.finished:
+            return not observations.together.any()
+        return not have_met(observations, active) or came_in_bulk(observations, active)
 
     def _can_match(self, traffic: Traffic, active: Arms) -> bool:
         """Whether the traffic calls for the matched test, and has the blocks that it needs."""
         if traffic.steady or not self._matched:
             return False
-        return self._observations.side_by_side(active, only_blocks=True)
+        return not self._fed_in_turn(active) or (
+            bool(traffic.drifting) and have_met(self._observations, active)
+        )
 
     def _follow_traffic(self, active: Arms) -> bool:
         """Stop relying on steady arms if they are not. Return whether that changed anything."""
