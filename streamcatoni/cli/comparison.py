@@ -80,7 +80,7 @@ table_options = shared.together(
     keyword("--arm", metavar="COL", help="The column that names the arm.  [required]"),
     keyword("--reward", metavar="COL", help="The column of rewards.  [required]"),
     keyword("--time", metavar="COL", help="When each row was assigned; guards against ramps."),
-    _flag("--in-order", "The rows stand in order of time. Never for a sorted file."),
+    _flag("--in-order", "The rows stand in order of time, oldest first. Never for a sorted file."),
     _flag("--unordered", "The order of the rows means nothing."),
     shared.unit_option,
     _flag("--independent", "The rows are independent although a column repeats."),

@@ -76,8 +76,8 @@ class Adjustment:
         """How far apart two adjustments can be."""
         return sum(abs(term.slope) * (term.high - term.low) for term in self.terms[1:])
 
-    def take(self, inputs: list[Floats], starts: Indexes, step: int) -> Floats:
-        """What to take off the values of whole blocks, which are then learnt from.
+    def take(self, inputs: list[Floats], starts: Indexes, step: int) -> list[Floats]:
+        """What to take off whole blocks' values, the covariate's part last. They are then learnt.
 
         `inputs` are the values, the denominators and the covariates; `starts` the blocks' starts.
         """
@@ -93,8 +93,7 @@ class Adjustment:
             for j, product in products.items():
                 total = add_in_order(self._sums[j, i + 1], np.add.reduceat(product, starts))
                 self._sums[j, i + 1] = self._sums[i + 1, j] = total
-        parts = [scaled[i] * (self.terms[i].slope * self.terms[i].span) for i in self._used[1:]]
-        return sum(parts[1:], parts[0])
+        return [scaled[i] * (self.terms[i].slope * self.terms[i].span) for i in self._used[1:]]
 
     def refit(self, value: Term, denominator: Term | None, contamination: float) -> float:
         """Fit to the blocks so far, and return the share of the noise that is left."""

@@ -111,7 +111,7 @@ class Cautions:
                 (better, a.negated(), worse, b.negated(), -cap[0]),
             )
             for side in sides:
-                if objection := self._rare_values(*side, cap[1] - cap[0], room):
+                if objection := self._rare_values(*side, cap[1] - cap[0], room, margin):
                     return objection
         low, high = caps.wider_range([a, b], self._rate)
         lead, error = caps.plain_lead(a, b, min(low, cap[0]), max(high, cap[1]))
@@ -156,6 +156,7 @@ class Cautions:
         cap: float,
         width: float,
         lead: float,
+        margin: float,
     ) -> Objection | None:
         """Whether values above the cap in `arm` might be genuine, and would then undo the lead."""
         size = max(abs(cap), abs(own.median))
@@ -169,11 +170,17 @@ class Cautions:
         if not here.n:
             return None
         in_both = there.mean > here.mean / _FAR_FEWER
-        if not in_both and (other.n >= _ENOUGH or here.n * other.n >= _TELLING * own.n):
+        alone = not in_both and (other.n >= _ENOUGH or here.n * other.n >= _TELLING * own.n)
+        # Rare harm comes in one arm alone too. It is not waved through until it is clearly rarer
+        # than what a cap leaves out.
+        if alone and (margin <= 0 or here.n + 2 * math.sqrt(here.n) <= 1.5 * self._rate * own.n):
             return None
         seen = f"extreme values ({here.n:,}) are {percent(here.share)} of the total in {arm!r}"
         if not in_both:
-            text = f"{seen}, and it is too soon to say that {other_arm!r} has none like them"
+            what = (
+                "they are few enough to be forged" if alone else f"{other_arm!r} has none like them"
+            )
+            text = f"{seen}, and it is too soon to say that {what}"
             return Objection(text, rare_values=True)
         return Objection(
             f"{seen} and {percent(there.share)} in {other_arm!r} ({there.n:,}). The cap "

@@ -33,7 +33,7 @@ _NOTES = [
     *("settings_changed", "tested_again", "queue_overflow", "uncoded"),
     # The rewards and the split
     *("clipped", "plain_means_disagree", "missing_values", "tolerance_too_small"),
-    *("silent_arm", "uneven_shares"),
+    *("silent_arm", "uneven_shares", "range_guessed"),
     # Files
     *("skipped_rows", "stray_arms", "units_moved", "drift_not_checked"),
     # The service
@@ -65,7 +65,10 @@ CONSEQUENCES = {
     ),
     "possible_ramp": _voids(
         "the arms' shares shift along the rows",
-        "name the time column with --time, or pass --unordered if the order means nothing",
+        "name a column of exact times with --time, or pass --unordered if the order means nothing",
+    ),
+    "segments_disagree": _voids(
+        "the arms' shares differ between the segments", "go by the segments' own verdicts"
     ),
     "repeated_units": _voids(
         "one unit may have given several samples",

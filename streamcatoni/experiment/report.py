@@ -285,8 +285,15 @@ class Reporter:
                 if rail and (unequal := [a for a in variants if rail.unequally_missing(a)]):
                     text += f" Their share differs in {listing(unequal)}, which cannot be cleared."
                 yield Finding("missing_values", text)
+            if decides and series.unvaried and series.cap:
+                text = (
+                    f"{name!r} has never varied, so it is taken to lie between {series.cap.low:g} "
+                    f"and {series.cap.high:g}; if a rare value could be further out, state bounds."
+                )
+                yield Finding("range_guessed", text)
             base = next(iter(contenders), None) if control is None else control
-            others = [arm for arm in self._rewards if arm != base]
+            harmed = self._outcome.harmed
+            others = [a for a in self._rewards if a != base and harmed.get(a, name) == name]
             if base is not None and any(figures.denominators_differ(a, base) for a in others):
                 text = (
                     f"The arms differ in {series.metric.per!r}, so the test of {name!r} per "

@@ -11,7 +11,8 @@ from streamcatoni.checks import Floats
 from streamcatoni.estimators.assumptions import Pair
 from streamcatoni.estimators.storage import floats_from_bytes, floats_to_bytes
 from streamcatoni.experiment.adjustment import Adjustment, StoredAdjustment, Term
-from streamcatoni.experiment.caps import WIDEST, capped_moments, range_to_bet_on
+from streamcatoni.experiment.caps import WIDEST, capped_moments, range_to_bet_on, wider_range
+from streamcatoni.experiment.lacking import Lacking
 from streamcatoni.experiment.metric import Metric
 from streamcatoni.experiment.rewards import StoredValues, Values
 from streamcatoni.maths import matched
@@ -117,6 +118,9 @@ class Series:
         if metric.per:
             self.denominator = Series(metric.per, Metric(contamination=self.contamination), arms)
         self._first, self._second = np.triu_indices(arms, 1)
+        self.lacking_value, self.lacking_covariate = (
+            Lacking(self._first, self._second) for _ in range(2)
+        )
         self.cap: Cap | None = None
         self.run, self._width = -1, 0.0
         self.start_again()
@@ -130,6 +134,15 @@ class Series:
     @property
     def share_of_delta(self) -> float:
         return (1 - _FIRST_RUN) / 2**self.run if self.run else _FIRST_RUN
+
+    @property
+    def unvaried(self) -> bool:
+        """Whether every value has been the same, so that the range is a guess."""
+        cap = self.cap
+        if self.metric.range or not cap or cap.low == cap.high or cap.low < cap.centre < cap.high:
+            return False
+        low, high = wider_range((seen.summary() for seen in self.values), 0.0)
+        return low == high
 
     def set_metric(self, metric: Metric) -> None:
         """Take a corrected contamination or tolerance."""
@@ -152,10 +165,8 @@ class Series:
         # The sums since the cap last moved, and for each arm the rows that met another's, and
         # the weight and clipped sum of all.
         self._sums, self._clipped = np.zeros((5, comparisons)), np.zeros((3, len(self.values)))
-        # For each pair, the sum and the sum of squares of the blocks' differences in adjustment.
+        # For each pair, the sum and the sum of squares of the blocks' differences in prediction.
         self._imbalance = np.zeros((2, len(self._first)))
-        # The same of the shares that lack the covariate, and the number of sets.
-        self._lacking = np.zeros((3, len(self._first)))
         # For each pair, the blocks' count and sum of squares, and the largest in each direction.
         self._blocks = np.zeros((4, len(self._first)))
         # Each earlier range, its blocks' weight, and the share of their values that it clipped.
@@ -172,7 +183,11 @@ class Series:
 
     def add(self, blocks: Blocks, step: int) -> None:
         """Bet on further blocks, whose values `values` already holds."""
-        if (kept := self.complete(blocks.columns)) is not None:
+        kept = self.complete(blocks.columns)
+        if self.metric.tolerance:
+            lacking = blocks.cells[:0] if kept is None else blocks.cells[~kept]
+            self.lacking_value.add(lacking, blocks.counts)
+        if kept is not None:
             blocks = blocks.where(kept)
         if not len(blocks.cells):
             return
@@ -180,7 +195,7 @@ class Series:
         self.counted += counts.sum(axis=1).astype(np.int64)
         for seen, count in zip(self.values, self.counted.tolist(), strict=True):
             seen.fold(count, step)
-        values, cap, metric, taken = columns[self.name], self.cap, self.metric, None
+        values, cap, metric, taken = columns[self.name], self.cap, self.metric, []
         if metric.above is not None:
             values = (values > metric.above).astype(np.float64)
         if self.denominator:
@@ -196,7 +211,7 @@ class Series:
             clipped = np.count_nonzero((values < cap.low) | (values > cap.high))
             self._clipping += np.array([len(values), clipped])
         if metric.covariate:
-            self._count_lacking(cells[np.isnan(columns[metric.covariate])], counts)
+            self.lacking_covariate.add(cells[np.isnan(columns[metric.covariate])], counts)
         if cap is None or cap.low == cap.high:
             return
         # A block weighs alike in every arm's level, so a ramp cannot reverse the levels' order.
@@ -207,9 +222,16 @@ class Series:
         values = values.clip(cap.low, cap.high)
         values -= cap.centre
         compared = plain = Cumulants.of(cells, values / width, counts)
-        if taken is not None:
-            compared = Cumulants.of(cells, (values - taken) / (width + cap.reach), counts)
+        if taken:
+            compared = Cumulants.of(cells, (values - sum(taken)) / (width + cap.reach), counts)
         self.bet(compared, plain, weights)
+        if metric.covariate:
+            means = np.bincount(cells, taken[-1], counts.size).reshape(counts.shape) / counts.clip(
+                1
+            )
+            sets = np.minimum(counts[self._first], counts[self._second])
+            gaps = sets * (means[self._first] - means[self._second]) / cap.spread
+            self._imbalance = matched.add_in_order(self._imbalance, np.stack([gaps, gaps * gaps]))
 
     def bet(self, compared: Cumulants, plain: Cumulants, weights: Floats) -> None:
         """Take blocks as their scaled values' cumulants, with and without the adjustment."""
@@ -225,11 +247,6 @@ class Series:
         sizes = np.stack([pairs[0] > 0, leads * leads])
         self._blocks[:2] = matched.add_in_order(self._blocks[:2], sizes)
         self._blocks[2:] = np.maximum(self._blocks[2:], [leads.max(axis=1), -leads.min(axis=1)])
-        if self.metric.covariate:
-            width = cap.high - cap.low
-            taken = (width * plain.mean - (width + cap.reach) * compared.mean) / cap.spread
-            gaps = pairs[0] * (taken[self._first] - taken[self._second])
-            self._imbalance = matched.add_in_order(self._imbalance, np.stack([gaps, gaps * gaps]))
         if weights.any():
             self.used, self._now = (cap.low, cap.high), None
 
@@ -324,19 +341,6 @@ class Series:
         (total, squares), sets = self._imbalance[:, index], self.now()[1].sets[index] or 1.0
         return sign * float(total / sets), math.sqrt(squares) / float(sets)
 
-    def lacking(self, arm: int, other: int) -> tuple[float, float]:
-        """The difference in the share of rows that lack the covariate, and its standard error."""
-        index, sign = self.comparison(arm, other)
-        total, squares, sets = self._lacking[:, index].tolist()
-        return sign * total / (sets or 1.0), math.sqrt(squares) / (sets or 1.0)
-
-    def _count_lacking(self, cells: Indexes, counts: Floats) -> None:
-        """Take the cells of the rows that lack the covariate."""
-        shares = np.bincount(cells, minlength=counts.size).reshape(counts.shape) / counts.clip(1)
-        sets = np.minimum(counts[self._first], counts[self._second])
-        gaps = sets * (shares[self._first] - shares[self._second])
-        self._lacking = matched.add_in_order(self._lacking, np.stack([gaps, gaps * gaps, sets]))
-
     def _caps(self) -> list[tuple[float, float, float, float]]:
         sets = float(self._sums[0, len(self._first) :].sum())
         if not sets or not self.cap:
@@ -346,8 +350,9 @@ class Series:
 
     @property
     def _arrays(self) -> tuple[Floats, ...]:
-        checks = self._clipped, self._imbalance, self._lacking, self._clipping, self._blocks
-        return self._bets.parts, self._totals, self._sums, *checks
+        checks = self._clipped, self._imbalance, self._clipping, self._blocks
+        lacking = self.lacking_value.sums, self.lacking_covariate.sums
+        return self._bets.parts, self._totals, self._sums, *checks, *lacking
 
     def now(self) -> tuple[Bets, Totals]:
         """The bets and the totals, with the blocks since the cap last moved."""

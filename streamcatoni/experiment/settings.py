@@ -184,6 +184,12 @@ class Settings:
         return self.tails_stated or any(metric.bounds for metric in self.measured.values())
 
     @property
+    def least_contamination(self) -> float:
+        """The share of corrupt samples that the reward and every guardrail allow."""
+        rails = (self.measured[name].contamination or 0.0 for name in self.guardrails)
+        return min([self.contamination, *rails])
+
+    @property
     def guardrails(self) -> tuple[str, ...]:
         """The names of the metrics that have a tolerance."""
         return tuple(name for name, metric in self.measured.items() if metric.tolerance)

@@ -147,7 +147,9 @@ class MatchedFigures:
         if not self._denominator and (limits := self._series.metric.range):
             lower, upper = max(lower, limits[0] - limits[1]), min(upper, limits[1] - limits[0])
         lower, upper = min(lower, estimate), max(upper, estimate)
-        relative, ratios = estimate / abs(base.estimate) if base.estimate else None, _UNBOUNDED
+        # A level of 0 comes out of the sums as a rounding error.
+        known = abs(base.estimate) > 1e-9 * abs(estimate)
+        relative, ratios = estimate / abs(base.estimate) if known else None, _UNBOUNDED
         if (base.lower > 0 or base.upper < 0) and upper - lower < math.inf:
             ratios = _extremes([gap / abs(end) for gap in (lower, upper) for end in base[1:]])
         cap = self._series.used

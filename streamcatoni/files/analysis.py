@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import os
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import closing
 from typing import TYPE_CHECKING, Any, Unpack
 
@@ -74,7 +74,7 @@ def analyze(
     empty
         The value of a row or unit that has no reward, such as 0. A mapping gives it by column.
     in_order
-        Whether the rows stand in order of time, which serves in place of `time`.
+        Whether the rows stand in order of time, oldest first, which serves in place of `time`.
     unordered
         Whether the order of the rows means nothing, so that shifting shares are no sign of a ramp.
     independent
@@ -123,7 +123,11 @@ def compare(data: Any, table: TableOptions, options: Options) -> tuple[Verdict, 
         whole = _experiment(samples, samples.findings, settings.delta)
         doubts = [finding for finding in samples.findings if finding.voids]
         segments = {
-            name: _experiment(samples, doubts, settings.delta / len(samples.segments))
+            name: _experiment(
+                samples,
+                doubts + samples.segment_findings[name],
+                settings.delta / len(samples.segments),
+            )
             for name in in_sorted_order(samples.segments)
         }
         for batch in samples.batches:
@@ -133,6 +137,12 @@ def compare(data: Any, table: TableOptions, options: Options) -> tuple[Verdict, 
     for experiment in (whole, *segments.values()):
         experiment.conclude()
     verdicts = {x if type(x) is int else str(x): segments[x].verdict for x in segments}
+    if samples.shares_by_segment and _owed_to_segments(whole.verdict, verdicts.values()):
+        text = (
+            f"The arms' shares differ by {table.by!r}, and within its segments most of the lead of "
+            f"{whole.verdict.best!r} is gone. So the arms were not assigned alike in all of them."
+        )
+        whole.report([*samples.findings, Finding("segments_disagree", text)])
     return dataclasses.replace(whole.verdict, segments=verdicts), samples.skipped
 
 
@@ -141,6 +151,23 @@ def _experiment(samples: Samples, findings: list[Finding], delta: float) -> Expe
     experiment = Experiment.for_finished_data(samples.settings.arms, **options)
     experiment.report(findings)
     return experiment
+
+
+def _owed_to_segments(whole: Verdict, segments: Collection[Verdict]) -> bool:
+    """Whether under half of the winner's lead over some arm is left within the segments."""
+    if (best := whole.best) is None:
+        return False
+
+    def lead(verdict: Verdict, arm: Any) -> float:
+        gap = verdict.arms[best].estimate - verdict.arms[arm].estimate
+        return -gap if whole.minimize else gap
+
+    for arm in whole.arms:
+        weights = [min(v.arms[best].n, v.arms[arm].n) for v in segments]
+        within = sum(n * lead(v, arm) for n, v in zip(weights, segments, strict=True))
+        if 0 < lead(whole, arm) * sum(weights) > 2 * within:
+            return True
+    return False
 
 
 def _by_segment(batch: Batch, samples: Samples) -> dict[Any, Batch]:

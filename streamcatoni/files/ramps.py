@@ -1,6 +1,8 @@
 """Whether the arms' shares shift along a table, which may hide a ramp while the level drifts."""
 
-from collections.abc import Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +15,11 @@ from streamcatoni.files.batch import Batch, Codes
 _CHECKPOINTS = 64
 # With more distinct times than this, each holds too little of the test to hide a ramp.
 _FEW_TIMES = 64
+_RAMP = Finding(
+    "possible_ramp",
+    "The arms' shares shift along the rows, as in a ramp. If the level drifted meanwhile, that can "
+    "fake a winner.",
+)
 
 
 class ShareTrail:
@@ -71,12 +78,14 @@ class RampCheck:
     def __init__(self) -> None:
         self.whole = ShareTrail()
         self._by_time: dict[float, ShareTrail] | None = {}
+        self._by_segment: defaultdict[int, ShareTrail] = defaultdict(ShareTrail)
 
     def watching(self, batches: Iterable[Batch]) -> Iterator[Batch]:
         for batch in batches:
             if len(batch):
                 self.whole.add(batch)
                 self._add_by_time(batch)
+                self._add_by_segment(batch)
             yield batch
 
     def findings(self, time: str | None, in_order: bool, unordered: bool) -> list[Finding]:
@@ -86,13 +95,7 @@ class RampCheck:
                 raise ValueError("the rows are sorted by reward, not by time; leave in_order out")
             return []
         if time is not None:
-            if unordered or not any(trail.may_ramp for trail in (self._by_time or {}).values()):
-                return []
-            text = (
-                f"The arms' shares shift among rows with the same {time!r}, so that column is too "
-                "coarse to rule out a ramp, which can fake a winner."
-            )
-            return [Finding("possible_ramp", text)]
+            return self._time_findings(time, unordered)
         if unordered or self.whole.sorted_by:
             cause = "have no order" if unordered else f"are sorted by {self.whole.sorted_by}"
             text = (
@@ -100,13 +103,42 @@ class RampCheck:
                 "assumes that the arms' shares of the traffic stayed the same."
             )
             return [Finding("drift_not_checked", text)]
-        if self.whole.may_ramp:
+        return [_RAMP] * self.whole.may_ramp
+
+    def segment_findings(self, code: int) -> list[Finding]:
+        """A ramp in a small segment does not show in the whole."""
+        hidden = not self.whole.sorted_by and not self.whole.may_ramp
+        return [_RAMP] * (hidden and self._by_segment[code].may_ramp)
+
+    @property
+    def shares_differ_by_segment(self) -> bool:
+        return self._shares_differ(self._by_segment)
+
+    def _shares_differ(self, trails: Mapping[Any, ShareTrail]) -> bool:
+        arms = len(self.whole.counts)
+        counts = np.array([np.pad(t.counts, (0, arms - len(t.counts))) for t in trails.values()])
+        return len(counts) > 1 and shares_shifted(counts.tolist(), counts.sum(axis=0).tolist())
+
+    def _time_findings(self, time: str, unordered: bool) -> list[Finding]:
+        trails = self._by_time or {}
+        if not unordered and any(trail.may_ramp for trail in trails.values()):
             text = (
-                "The arms' shares shift along the rows, as in a ramp. If the level drifted "
-                "meanwhile, that can fake a winner."
+                f"The arms' shares shift among rows with the same {time!r}, so that column is too "
+                "coarse to rule out a ramp, which can fake a winner."
             )
             return [Finding("possible_ramp", text)]
-        return []
+        text = (
+            f"The arms' shares change over time, and {time!r} has only {len(trails)} values; the "
+            "verdict assumes that they changed between those, and not within one."
+        )
+        return [Finding("drift_not_checked", text)] * self._shares_differ(trails)
+
+    def _add_by_segment(self, batch: Batch) -> None:
+        if batch.segments is not None:
+            rows = replace(batch, numbers=batch.numbers[:1], times=None, segments=None)
+            for code, part in enumerate(rows.split(batch.segments, len(batch.segment_names))):
+                if len(part):
+                    self._by_segment[code].add(part)
 
     def _add_by_time(self, batch: Batch) -> None:
         if batch.times is None or self._by_time is None:

@@ -58,6 +58,10 @@ class Samples:
     ----------
     segments
         The code of each segment that has rows.
+    segment_findings
+        What is in doubt about a segment alone.
+    shares_by_segment
+        Whether the arms' shares differ between the segments.
     batches
         Their names are `settings.arms`, and their numbers the reward and `settings.columns`.
     buffers
@@ -69,6 +73,8 @@ class Samples:
     skipped: int
     findings: list[Finding]
     segments: dict[Any, int]
+    segment_findings: dict[Any, list[Finding]]
+    shares_by_segment: bool
     batches: Iterator[Batch]
     buffers: dict[Any, Buffer] | None
 
@@ -144,9 +150,13 @@ def open_samples(
         names = {arm: as_read[str(arm)] for arm in settings.arms}
         counts = {arm: counts[name] for arm, name in names.items()}
         buffers = None if folded is None else {arm: folded[name] for arm, name in names.items()}
-        yield Samples(
-            settings, counts, remarks.skipped, findings, census.segments, batches, buffers
-        )
+        ordered_anyway = table.time is not None or table.in_order or table.unordered
+        by_segment = {
+            name: [] if ordered_anyway else ramps.segment_findings(code)
+            for name, code in census.segments.items()
+        }
+        segments = census.segments, by_segment, ramps.shares_differ_by_segment
+        yield Samples(settings, counts, remarks.skipped, findings, *segments, batches, buffers)
 
 
 class _Census:
@@ -231,6 +241,12 @@ def _request(table: TableOptions, settings: Settings) -> Request:
     empties = _by_column("empty", table.empty, table, settings)
     if table.unit is None and set(aggregates.values()) - {"sum"}:
         raise ValueError("aggregate makes one sample of a unit's rows, so name the unit's column")
+    thresholds = [name for name, metric in settings.measured.items() if metric.above is not None]
+    if table.unit is not None and (unsaid := [x for x in thresholds if x not in aggregates]):
+        raise ValueError(
+            f"above is compared with one value for each unit, so give {listing(unsaid)} an "
+            "aggregate of its own, such as mean, max or sum"
+        )
     measures = tuple(
         Measure(
             table.reward if name == REWARD else name,

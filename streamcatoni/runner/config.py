@@ -160,7 +160,7 @@ class MetricConfig(_Table, frozen=True, kw_only=True):
     per: str | None = None
     above: float | None = None
     tolerance: float | None = None
-    aggregate: str = "sum"
+    aggregate: str | None = None
     empty: float | None = None
 
     @classmethod
@@ -283,6 +283,12 @@ class ExperimentConfig(_Table, frozen=True, kw_only=True):
             )
         if self.window is None and set(self.aggregates.values()) != {("sum", None)}:
             needs.append("aggregate or empty needs a window, in seconds, such as window = 3600")
+        unsaid = [n for n, m in self.metrics.items() if m.above is not None and not m.aggregate]
+        if self.window is not None and unsaid:
+            needs.append(
+                f"above is compared with one value for each unit, so give {listing(unsaid)} an "
+                'aggregate, such as "mean", "max" or "sum"'
+            )
         if self.window is not None and self.independent:
             needs.append("with a window each unit is one sample, so leave independent out")
         return needs
@@ -301,7 +307,7 @@ class ExperimentConfig(_Table, frozen=True, kw_only=True):
     def aggregates(self) -> dict[str, tuple[str, float | None]]:
         """`aggregate` and `empty` of the reward and of each metric."""
         tables: dict[str, ExperimentConfig | MetricConfig] = {REWARD: self, **self.metrics}
-        return {name: (table.aggregate, table.empty) for name, table in tables.items()}
+        return {name: (table.aggregate or "sum", table.empty) for name, table in tables.items()}
 
     def build_sources(self) -> Sources:
         arms, columns = [str(arm) for arm in self.arms], self.settings.columns

@@ -204,8 +204,9 @@ def test_a_tolerance_can_be_corrected_but_a_metric_cannot_be_added():
 @pytest.mark.parametrize(("errors", "contamination"), [(0, 0), (0, 0.01), (0.01, 0.01)])
 def test_a_guardrail_on_rare_errors_needs_no_bounds(errors, contamination):
     metrics = {"refund": Metric(minimize=True, tolerance=0.05)}
-    options = {"metrics": metrics, "contamination": contamination, "n": 8000}
-    assert shop([0, 1], [errors, errors], **options).verdict.best == 1
+    options = {"metrics": metrics, "contamination": contamination, "n": 8000 if errors else 24_000}
+    verdict = shop([0, 1], [errors, errors], **options).verdict
+    assert (verdict.best, "range_guessed" in codes(verdict)) == (1, not errors)
     assert shop([0, 1], [errors, 0.1], **options).verdict.best == 0
 
 

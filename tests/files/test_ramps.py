@@ -64,3 +64,28 @@ def test_steady_shares_under_drift_raise_no_doubt():
     table = {"arm": arms, "value": rng.normal(np.arange(6000) / 6000 + 0.3 * arms)}
     verdict = analyze(table, **COLUMNS)
     assert (verdict.best, verdict.findings) == (1, ())
+
+
+def test_dates_between_which_the_shares_change_say_what_is_assumed():
+    rows = ramp(6000).assign(day=lambda rows: rows.time // 2000).sort_values("arm")
+    assert "not within one" in " ".join(analyze(rows, time="day", **COLUMNS).warnings)
+
+
+def platforms(share_of_ios, new_on_ios, level, n=100_000):
+    """Equal arms, split evenly but on iOS."""
+    rng, time = np.random.default_rng(0), np.arange(n) / n
+    ios = rng.random(n) < share_of_ios
+    new = rng.random(n) < np.where(ios, new_on_ios(time), 0.5)
+    rows = {"arm": np.where(new, "new", "old"), "os": np.where(ios, "ios", "web")}
+    return analyze(rows | {"value": rng.normal(level(time, ios))}, by="os", **COLUMNS)
+
+
+def test_a_ramp_in_one_small_segment_is_seen_there():
+    verdict = platforms(0.02, lambda time: 0.1 + 0.4 * (time > 0.5), lambda time, ios: time > 0.5)
+    assert (verdict.segments["ios"].certified, verdict.segments["web"].certified) == (False, True)
+
+
+def test_a_lead_that_comes_from_the_segments_shares_is_not_certified():
+    verdict = platforms(0.5, lambda time: 0.1, lambda time, ios: ios)
+    assert not verdict.proved and "segments_disagree" in codes(verdict)
+    assert all(segment.certified for segment in verdict.segments.values())

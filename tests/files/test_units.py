@@ -188,3 +188,13 @@ def test_ordinary_columns_are_not_taken_for_units(held, share, by_arm):
     rows["site"], rows["note"], rows["tags"] = "shop", None, [np.arange(2)] * 3000
     table = held(rows.sort_values("arm", kind="stable") if by_arm else rows)
     assert "repeated_units" not in codes(analyze(table, **COLUMNS))
+
+
+def test_a_threshold_on_units_needs_an_aggregate_of_its_own():
+    rows = {"user": [1, 1, 2, 2], "arm": list("aabb"), "x": [1] * 4, "ms": [200, 200, 200, 400]}
+    options = {"arm": "arm", "reward": "x", "unit": "user", "contamination": 0}
+    options["metrics"] = {"ms": {"above": 250}}
+    with pytest.raises(ValueError, match="give 'ms' an aggregate"):
+        analyze(rows, aggregate="mean", **options)
+    slow = analyze(rows, aggregate={"ms": "mean"}, **options).metrics["ms"]
+    assert (slow["a"].estimate, slow["b"].estimate) == (0, 1)

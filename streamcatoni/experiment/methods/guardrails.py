@@ -52,21 +52,17 @@ class Guardrail:
         return test.hopeless(arm, control, tolerance) and test.hopeless(control, arm, -tolerance)
 
     def growth_needed(self, arm: Arm) -> float:
+        clearing = self.clearing.growth_needed(arm, self.control, self.tolerance)
         return min(
-            self.clearing.growth_needed(arm, self.control, self.tolerance),
+            math.inf if self.unequally_missing(arm) else clearing,
             self.harming.growth_needed(self.control, arm, -self.tolerance),
         )
 
     def unequally_missing(self, arm: Arm) -> bool:
         """Whether the values that are there may be a different selection in the two arms."""
-        series, arms = self._series, [self._observations.position[a] for a in (arm, self.control)]
-        missing = [int(series.missing[a]) for a in arms]
-        rows = [series.values[a].n + int(series.missing[a]) for a in arms]
-        if not any(missing) or not all(rows):
-            return False
-        share = sum(missing) / sum(rows)
-        error = math.sqrt(share * (1 - share) * (1 / rows[0] + 1 / rows[1]))
-        return abs(missing[0] / rows[0] - missing[1] / rows[1]) > _UNEQUAL * error
+        position = self._observations.position
+        pair, _ = self._series.comparison(position[arm], position[self.control])
+        return self._series.lacking_value.errors(pair) > _UNEQUAL
 
 
 def guardrails_of(observations: Observations) -> dict[str, Guardrail]:

@@ -24,6 +24,8 @@ _FEWEST_FORGERIES = 30
 _SUSPECT, _PLAIN_LEAD = 1.5, 2.0
 # An automatic cap that clips this much more than it was meant to has not kept up.
 _LAGGING = 0.1
+# Values that have never varied say nothing of their scale, so rare ones get this long to come.
+_UNVARIED = 10_000
 
 
 class Lead(NamedTuple):
@@ -61,13 +63,19 @@ class MatchedTest:
 
     @property
     def least(self) -> int:
-        return self.cautions.least
+        """The rewards that both arms need, unless the data have run out."""
+        chosen = self._observations.settings.min_samples is not None
+        return _UNVARIED if not chosen and self.series.unvaried else self.cautions.least
 
     @property
     def unit(self) -> float:
         """What one of the metric's units is in those of its values: a ratio's mean denominator."""
-        denominator = self.series.denominator
-        return abs(denominator.cap.centre) or 1.0 if denominator and denominator.cap else 1.0
+        if not (denominator := self.series.denominator) or not denominator.cap:
+            return 1.0
+        if denominator.cap.centre:
+            return abs(denominator.cap.centre)
+        means = [seen.summary().mean for seen in denominator.values if seen.n]
+        return abs(sum(means)) / max(len(means), 1) or 1.0
 
     def ranking(self, counts: Mapping[Arm, int], last: bool) -> list[Arm]:
         def standing(arm: Arm) -> float:
@@ -122,6 +130,13 @@ class MatchedTest:
         return (self.cautions.handicap(arm, rival) + lone) / self.unit
 
     def objection(self, arm: Arm, rival: Arm, margin: float) -> Objection | None:
+        if (under := self.series.denominator) and not (under.cap and under.cap.centre):
+            forgeries = under.contamination * min(map(self.count, (arm, rival)))
+            return Objection(
+                f"too few rows have any {under.name!r} for a ratio, once contamination="
+                f"{under.contamination:g} of them are set aside",
+                lasting=forgeries > 3 * _FEWEST_FORGERIES,
+            )
         found = self.cautions.objection(arm, rival, margin * self.unit)
         # A cap that lags behind a steep trend clips both arms alike, and so shrinks their gap.
         clipped = self.series.clipped_share() if margin > 0 else 0.0
@@ -133,8 +148,8 @@ class MatchedTest:
             )
         if not found and self.imbalance(rival, arm) > _SUSPECT and (lead := self.lead(arm, rival)):
             taken, error = self.series.imbalance(self._position[arm], self._position[rival])
-            plain = lead.estimate + self.sign * taken
-            if plain + margin < _PLAIN_LEAD * math.hypot(lead.error, error):
+            plain = lead.estimate + self.sign * taken / self.unit
+            if plain + margin < _PLAIN_LEAD * math.hypot(lead.error, error / self.unit):
                 return Objection(
                     f"the lead of {arm!r} rests on a difference in the covariate, which chance "
                     "must first even out"
@@ -144,7 +159,7 @@ class MatchedTest:
     def imbalance(self, arm: Arm, rival: Arm) -> float:
         """The standard errors by which `arm`'s covariates promise more, beyond any forgeries."""
         series = self.series
-        if not series.metric.covariate or series.metric.per or not series.cap:
+        if not series.metric.covariate or not series.cap:
             return 0.0
         taken, error = series.imbalance(self._position[arm], self._position[rival])
         beyond = max(abs(taken) - series.contamination * series.cap.reach, 0.0)
@@ -152,9 +167,8 @@ class MatchedTest:
 
     def unequally_recorded(self, arm: Arm, rival: Arm) -> float:
         """Standard errors between the shares that lack the covariate, beyond any forgeries."""
-        series = self.series
-        gap, error = series.lacking(self._position[arm], self._position[rival])
-        return max(abs(gap) - series.contamination, 0.0) / error if error else 0.0
+        pair, _ = self.series.comparison(self._position[arm], self._position[rival])
+        return self.series.lacking_covariate.errors(pair, self.series.contamination)
 
     def fraud_survived(self, arm: Arm, rival: Arm, margin: float, most: float) -> float:
         found = self._bets(arm, rival).most_contamination(
@@ -220,7 +234,7 @@ class MatchedTest:
             return Bets(growth * bets.parts).refute(effect, self.series.contamination, odds)
 
         fewest = min(map(self.count, (arm, rival)))
-        return max(growth_until(passes, lead.error), self.cautions.least / fewest)
+        return max(growth_until(passes, lead.error), self.least / fewest)
 
     def lowest(self, arm: Arm, rival: Arm) -> float:
         """The proved lower end of the lead."""

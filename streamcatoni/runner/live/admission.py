@@ -24,6 +24,7 @@ class Admission:
 
     def __init__(self, saved: SavedExperiment, seen: SeenItems) -> None:
         self._name, self._state, self._seen = saved.name, saved.state, seen
+        self._experiment = saved.experiment
         self._arms = dict.fromkeys(map(str, saved.experiment.arms))
         self._windowed = saved.state.window is not None
         self._columns, self._covariates = saved.columns, saved.covariates
@@ -49,7 +50,11 @@ class Admission:
                 self._state.counts.skipped += 1
             elif fault := self._fault(kind, item, now):
                 self._reject(kind, item, *fault, now)
-                if kind == "rewards" and self._windowed and item.metric in (None, *self._metrics):
+                # An unknown metric may be a guardrail that is misspelt.
+                meant = (
+                    item.metric in (None, *self._metrics) or self._experiment.settings.guardrails
+                )
+                if kind == "rewards" and self._windowed and meant:
                     lost += self._mark(item, now)
             else:
                 valid.append(item)

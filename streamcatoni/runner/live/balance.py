@@ -78,7 +78,7 @@ def silence_findings(
     state: IntakeState, active: Sequence[str], guardrails: Sequence[str]
 ) -> Iterator[Finding]:
     """Compare the arms' empty windows, for the reward and each guardrail that leaves those out."""
-    balance, counts = state.balance, state.counts
+    balance = state.balance
     arms = [arm for arm in balance.arms or active if balance.closed.get(arm)]
     closed = [balance.closed[arm] for arm in arms]
     level = _HOLDS if balance.until is None else _TAKES_BACK
@@ -90,12 +90,7 @@ def silence_findings(
             continue
         if empty == closed:
             text = f"None of {sum(closed):,} closed windows had a {what}."
-            misnamed = counts.examples.get("metric") or counts.examples.get("values")
-            if misnamed and name != REWARD:
-                # Zeros in every arm would clear the guardrail.
-                yield Finding("lost_rewards", f"{text} Items were rejected: {misnamed}.")
-            else:
-                yield Finding("empty_windows", f"{text} Check the senders, unless that is so.")
+            yield Finding("empty_windows", f"{text} Check the senders, unless that is so.")
         elif stand_in(state.aggregates[name]) is None:
             rows = list(zip(arms, empty, closed, strict=True))
             if _chance(empty, closed) < level:

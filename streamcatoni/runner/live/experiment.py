@@ -15,7 +15,7 @@ from streamcatoni.runner.live import balance, interruptions, losses, operation, 
 from streamcatoni.runner.live.admission import Admission
 from streamcatoni.runner.live.clock import Drained, WindowClock
 from streamcatoni.runner.storage import journal
-from streamcatoni.runner.storage.records import Operation, increase
+from streamcatoni.runner.storage.records import Interruption, Operation, Withdrawal, increase
 from streamcatoni.runner.storage.saved import SavedExperiment
 from streamcatoni.runner.storage.seen import SeenItems
 from streamcatoni.runner.storage.units import StoredUnits, Unit
@@ -67,7 +67,12 @@ class LiveExperiment(SavedExperiment):
     def _adopt_format_1(self) -> None:
         arms = self.experiment.verdict.arms
         self.state.samples = {str(arm): summary.n for arm, summary in arms.items()}
+        if self.experiment.done:
+            # Its exposures have followed the verdict since, and say nothing of the split.
+            self.state.balance.exposed = {}
         if self.experiment.done or len(self._active) < len(arms):
+            # The decision itself has moved units to another arm.
+            self.state.losses.crossed = {}
             self._note_decision(list(self._indexes))
 
     @property
@@ -97,6 +102,7 @@ class LiveExperiment(SavedExperiment):
             if events or (active, done) != (self._active, experiment.done):
                 state.losses.decided, state.losses.at_decision = {}, None
                 state.balance.arms, state.balance.until = (), None
+                self._note_withdrawn()
                 if done or len(active) < len(self._indexes):
                     balance.restart_shares(state, active, self.now + state.operation.grace)
             state.tested = 0
@@ -136,7 +142,9 @@ class LiveExperiment(SavedExperiment):
         if state.window is None:
             self._take_rows(rewards)
         else:
-            contending = self._active if state.operation.share and not self.experiment.done else ()
+            # A pause moves no device that names its own arm, so that one was moved by hand.
+            splitting = state.operation.share or state.operation.self_opening
+            contending = self._active if splitting and not self.experiment.done else ()
             self.windows.add(exposures, rewards, self.now, contending)
         self._touch()
 
@@ -273,7 +281,11 @@ class LiveExperiment(SavedExperiment):
         for name in ("started", "halted", "changed", "exposed"):
             if moment := getattr(times, name):
                 setattr(times, name, moment + seconds)
-        for each in self.state.interruptions:
+        spans: list[Interruption | Withdrawal] = [
+            *self.state.interruptions,
+            *self.state.withdrawals,
+        ]
+        for each in spans:
             each.start, each.end = each.start + seconds, each.end and each.end + seconds
         # A proof that is too old is safe, and one from the future is not.
         times.drained += min(seconds, 0)
@@ -309,7 +321,7 @@ class LiveExperiment(SavedExperiment):
             undecided = list(self._indexes)
         findings = [
             *state.told,
-            *losses.corruption_findings(state, undecided, settings.contamination, coming),
+            *losses.corruption_findings(state, undecided, settings.least_contamination, coming),
             *losses.session_findings(state, self.seen),
             *losses.item_findings(state),
         ]
@@ -355,8 +367,14 @@ class LiveExperiment(SavedExperiment):
         losses.note_decision(state, arms, self.now)
         if state.window is not None:
             self._mark_boundary()
+        self._note_withdrawn()
         if self.experiment.done:
             state.balance.arms, state.balance.until = tuple(arms), state.units
+
+    def _note_withdrawn(self) -> None:
+        if self.state.window is not None:
+            served = [str(self.experiment.choice)] if self.experiment.done else self._active
+            interruptions.note_withdrawn(self.state, self._indexes.keys() - served, self.now)
 
     def _announce(self, event: dict[str, object]) -> None:
         self.urgent = True

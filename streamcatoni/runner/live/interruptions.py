@@ -5,14 +5,17 @@ their samples differ less than the arms do. An arm that is better all the same i
 served. But a harmful arm would look safe, so a test with a tolerance or a margin leaves such
 windows out. So does any test that was removed, since its rewards were not read. Which windows go
 depends on their time and unit alone, never on the arm or the rewards.
+
+A decision cuts into the open windows of the arms that it withdraws in the same way, and a change of
+settings may have those arms tested again.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from streamcatoni.experiment.findings import Finding
 from streamcatoni.experiment.settings import Settings
 from streamcatoni.maths.counts import share_of
-from streamcatoni.runner.storage.records import IntakeState, Interruption, Operation
+from streamcatoni.runner.storage.records import IntakeState, Interruption, Operation, Withdrawal
 from streamcatoni.runner.storage.units import Unit
 from streamcatoni.runner.wire.assignment import takes_part
 
@@ -33,24 +36,42 @@ def note_change(state: IntakeState, new: Operation, now: float) -> None:
         known.append(Interruption(new.share, new.removed, now))
 
 
+def note_withdrawn(state: IntakeState, arms: Iterable[str], now: float) -> None:
+    """Say which arms decisions keep from being served, from `now` on."""
+    new = set(arms)
+    for each in state.withdrawals:
+        if each.end is None and each.arm not in new:
+            each.end = now
+        elif each.end is None:
+            new.remove(each.arm)
+    state.withdrawals += [Withdrawal(arm, now) for arm in sorted(new)]
+
+
 def usable(state: IntakeState, name: str, settings: Settings, due: list[Unit]) -> list[Unit]:
     """Return the closed windows, given in order of time, that may be samples. Count the rest."""
     length, kept = state.window or 0.0, []
     recent = [i for i in state.interruptions if i.end is None or i.end > due[0].opened]
-    if not recent:
+    withdrawals = [w for w in state.withdrawals if w.end is None or w.end > due[0].opened]
+    if not recent and not withdrawals:
         return due
-    strict = _proves_likeness(settings)
+    strict, notable = _proves_likeness(settings), _NOTABLE * length
+
+    def overlap(unit: Unit, span: Interruption | Withdrawal) -> float:
+        close = unit.opened + length
+        return max(0.0, min(close, span.end or close) - max(unit.opened, span.start))
+
     for unit in due:
         away = unread = 0.0
-        close = unit.opened + length
         for each in recent:
-            overlap = min(close, each.end or close) - max(unit.opened, each.start)
-            if overlap > 0 and not (each.share and takes_part(name, unit.unit, each.share)):
-                away += overlap
-                unread += overlap * each.removed
-        if (away if strict else unread) <= _NOTABLE * length:
+            seconds = overlap(unit, each)
+            if seconds and not (each.share and takes_part(name, unit.unit, each.share)):
+                away += seconds
+                unread += seconds * each.removed
+        withdrawn = sum(overlap(unit, each) for each in withdrawals if each.arm == unit.arm)
+        if (away + withdrawn if strict else unread) <= notable:
             kept.append(unit)
-            state.losses.diluted += away > _NOTABLE * length
+            state.losses.diluted += away > notable
+            state.losses.withdrawn += withdrawn > notable
     state.counts.interrupted += len(due) - len(kept)
     return kept
 
@@ -61,17 +82,18 @@ def _proves_likeness(settings: Settings) -> bool:
 
 def findings(state: IntakeState, settings: Settings) -> Iterator[Finding]:
     """Say what interruptions did. A tolerance or a margin may have been added after them."""
-    if left_out := state.counts.interrupted:
+    if (left_out := state.counts.interrupted) and state.interruptions:
         text = (
-            f"{left_out:,} units gave no sample, in all arms alike, because the experiment was "
-            "paused, stopped, removed or given less traffic within their windows."
+            f"{left_out:,} units gave no sample, because the experiment was paused, stopped, "
+            "removed, decided or given less traffic within their windows."
         )
         yield Finding("settings_changed", text)
-    if diluted := state.losses.diluted:
+    strict = _proves_likeness(settings)
+    if diluted := state.losses.diluted + state.losses.withdrawn * strict:
         text = (
             f"{diluted:,} units were served alike for a part of their windows, through a pause, a "
-            "stop or less traffic, so the differences understate those of a whole window."
+            "stop, a decision or less traffic, so the differences understate a whole window's."
         )
-        covered = diluted <= share_of(sum(state.samples.values()), settings.contamination)
-        voids = _proves_likeness(settings) and not covered
+        covered = diluted <= share_of(sum(state.samples.values()), settings.least_contamination)
+        voids = strict and not covered
         yield Finding("units_in_both_arms" if voids else "settings_changed", text)

@@ -86,6 +86,9 @@ def corruption_findings(
             f"Rewards were lost: up to {lost:,} units lack one, and {covers}. They were rejected, "
             "missing, dated before their exposure, or delivered after their window had closed."
         )
+        examples = state.counts.examples
+        if misnamed := examples.get("metric") or examples.get("values"):
+            text += f" One was rejected because {misnamed}."
         yield Finding("lost_rewards", text)
     if basis.crossed:
         text = f"{basis.crossed:,} units were in a second arm within their window, and {covers}."

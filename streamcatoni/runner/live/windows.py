@@ -54,7 +54,8 @@ class Windows:
         units = self.stored.find({str(item.unit) for item in items})
         since = min(state.times.drained, now)
         if state.operation.share < 1:
-            exposures, rewards = (self._counted(x, units, since) for x in (exposures, rewards))
+            exposures = self._counted(exposures, units, since, 0.0)
+            rewards = self._counted(rewards, units, since, self._length)
         readings = [item for item in rewards if type(item) is Reading]
         if not {item.arm for item in readings}.issubset(self._arms):
             rewards = self._since_joining(rewards, set(units))
@@ -79,11 +80,16 @@ class Windows:
         self.stored.add(opened.values(), unmatched)
         self.stored.update(unit for name, unit in changed.items() if name not in opened)
 
-    def _counted(self, items: list[Item], units: dict[str, Unit], since: float) -> list[Item]:
-        """Leave out the items of units that have no window and do not take part."""
+    def _counted(
+        self, items: list[Item], units: dict[str, Unit], since: float, reach: float
+    ) -> list[Item]:
+        """Leave out the items of units that have no window and do not take part.
+
+        An item that opens none may belong to an exposure, `reach` earlier, that has yet to come.
+        """
         kept = []
         for item in items:
-            time = since if item.ts is None else item.ts
+            time = (since if item.ts is None else item.ts) - reach * (type(item) is not Reading)
             if str(item.unit) in units or is_counted(self._state, self._name, item.unit, time):
                 kept.append(item)
             else:

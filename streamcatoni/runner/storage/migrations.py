@@ -109,6 +109,10 @@ def _state(db: sqlite3.Connection, key: int, old: dict[str, Any]) -> dict[str, A
     old["losses"]["nameless"] += one(
         "SELECT count(DISTINCT unit) FROM old_unmatched JOIN old_units USING (experiment, unit) {}"
     )
+    # Nor did it keep which units were in two arms, so they may be any arm's.
+    old["losses"]["crossed"] = dict.fromkeys(
+        exposed if counts["conflicts"] else (), counts["conflicts"]
+    )
     return {
         "window": old["window"],
         "aggregates": {"reward": [old["aggregate"], None]},

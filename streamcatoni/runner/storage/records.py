@@ -78,6 +78,14 @@ class Interruption(Struct):
     end: float | None = None
 
 
+class Withdrawal(Struct):
+    """A time in which a decision gave an arm's units another arm."""
+
+    arm: str
+    start: float
+    end: float | None = None
+
+
 class Basis(Struct):
     """What an arm's samples were when it was last decided on.
 
@@ -120,8 +128,9 @@ class Losses(Struct):
         For each arm that a decision was about. Later samples do not take that decision again.
     at_decision
         The words for losses on which a runner of format 1 took a decision.
-    diluted
-        Samples whose unit did not get its arm for a notable part of its window.
+    diluted, withdrawn
+        Samples whose unit did not get its arm for a notable part of its window: through the
+        operator, and through a decision.
     unnumbered
         Whether any item came without a `seq`, so that the loss of such items would not show.
 
@@ -134,6 +143,7 @@ class Losses(Struct):
     decided: dict[str, Basis] = {}
     at_decision: str | None = None
     diluted: int = 0
+    withdrawn: int = 0
     unnumbered: bool = False
     session: LostSession | None = None
 
@@ -204,6 +214,7 @@ class IntakeState(Struct):
     last_closed: int = -1
     boundaries: list[int] = []
     interruptions: list[Interruption] = []
+    withdrawals: list[Withdrawal] = []
     samples: dict[str, int] = {}
     tested: int = 0
     events: list[dict[str, Any]] = []

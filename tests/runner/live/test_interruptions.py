@@ -3,7 +3,8 @@
 import pytest
 
 from streamcatoni.runner.wire.assignment import takes_part
-from tests.runner.harness import experiment
+from streamcatoni.runner.wire.items import Message
+from tests.runner.harness import encode, experiment, topic
 from tests.runner.live.test_fleets import fleet, report
 from tests.runner.live.units import expose, pay, windowed
 
@@ -69,3 +70,53 @@ def test_devices_that_name_their_firmware_run_on_through_a_stop(bench):
     b.reload(fleet(margin=1, status="stopped"))
     b.drain(110)
     assert b.totals == {"a": (100, 500), "b": (100, 500)}
+
+
+@pytest.mark.parametrize("status", ["paused", "stopped"])
+def test_firmware_that_is_rolled_back_meanwhile_is_not_proved_harmless(bench, status):
+    b = bench(fleet(margin=1, control="a"))
+    report(b, [(d, "ab"[d % 2], 5) for d in range(200)])
+    b.reload(fleet(margin=1, control="a", status=status))
+    report(b, [(d, "a", 5) for d in range(200)])
+    b.drain(110)
+    assert "units_in_both_arms" in b.codes and not b.snapshot.verdict.certified
+
+
+def decided_with_windows_open(b):
+    """b loses on 2,000 units, while 20,000 more are at the start of their windows."""
+    expose(b, range(2000))
+    pay(b, range(1, 2000, 4), 1)
+    b.drain(105)
+    expose(b, range(2000, 22_000))
+    b.drain(11)
+    assert b.snapshot.assign == ("a",)
+    b.drain(110)
+
+
+def test_windows_that_a_decision_cut_into_do_not_clear_the_arm_later(bench):
+    b = bench(windowed(**GUARDED))
+    decided_with_windows_open(b)
+    assert (b.totals["b"], b.counts.interrupted, b.codes) == ((1000, 500), 10_000, set())
+    b.reload(windowed(**GUARDED, delta=0.01))
+    assert (b.snapshot.verdict.best, b.snapshot.verdict.proved) == ("a", True)
+
+
+def test_nor_do_they_clear_a_tolerance_that_is_added_later(bench):
+    b = bench(windowed(**PLAIN))
+    decided_with_windows_open(b)
+    assert (b.totals["b"][0], b.snapshot.verdict.proved) == (11_000, True)
+    b.reload(windowed(**PLAIN, margin=0.1))
+    assert "units_in_both_arms" in b.codes and not b.snapshot.verdict.proved
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_late_upload_from_before_a_stop_keeps_its_rewards(bench, order):
+    b, start = bench(windowed(control="a")), 1_000_000.0
+    b.reload(windowed(control="a", status="stopped"))
+    b.now += 90
+    exposure = Message(topic("exposures"), encode({"id": 1, "unit": 1, "arm": "b", "ts": start}))
+    reward = Message(topic("rewards"), encode({"id": 1, "unit": 1, "reward": 3, "ts": b.now}))
+    for batch in [[exposure, reward]] if order == 1 else [[reward], [exposure]]:
+        b.step(*batch)
+    b.drain(200)
+    assert b.totals["b"] == (1, 3)

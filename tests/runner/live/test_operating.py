@@ -25,7 +25,9 @@ def test_a_pause_serves_the_control_and_decides_nothing_until_it_ends(bench):
     pay(b, [301], 9)
     b.drain(100)
     assert (b.snapshot.mode, b.snapshot.assign, b.snapshot.done) == ("paused", ("a",), False)
-    assert (b.totals, b.counts.excluded) == ({"a": (101, 0), "b": (101, 404)}, 2)
+    assert b.totals == {"a": (101, 0), "b": (101, 404)}
+    # The reward may be of a unit whose exposure, from before the pause, is still to come.
+    assert (b.counts.excluded, b.counts.unmatched) == (1, 1)
     assert read_state(b.config.state).snapshots["test"] == b.snapshot
     b.reload(windowed(control="a"))
     assert (b.snapshot.assign, b.snapshot.verdict.proved) == (("b",), True)

@@ -145,3 +145,26 @@ def test_one_message_of_a_device_feeds_several_metrics(bench):
     b.drain(110)
     assert (b.totals["a"], b.counts.accepted, b.counts.duplicates) == ((1, 12), 4, 2)
     assert b.snapshot.verdict.metrics["drain"]["a"].n == 1
+
+
+def test_a_guardrail_that_one_arm_misspells_for_some_units_is_not_cleared(bench):
+    b = bench(windowed(control="a", metrics={"refund": REFUND}))
+    expose(b, range(8000))
+    pay(b, range(1, 8000, 2), 4)
+    pay(b, range(0, 8000, 100), 1, metric="refund")
+    pay(b, range(1, 8000, 10), 1, metric="refunds")
+    b.drain(110)
+    assert b.snapshot.verdict.best is None and "lost_rewards" in b.codes
+
+
+def test_lost_values_count_against_a_guardrails_own_contamination(bench):
+    b = bench(windowed(control="a", metrics={"refund": REFUND | {"contamination": 0}}))
+    expose(b, range(2000))
+    pay(b, [1, 3], None, metric="refund")
+    b.drain(110)
+    assert "lost_rewards" in b.codes
+
+
+def test_a_threshold_on_units_needs_an_aggregate():
+    with pytest.raises(ValueError, match="give 'ms' an aggregate"):
+        windowed(metrics={"ms": {"above": 250}})

@@ -94,6 +94,14 @@ def test_an_old_file_is_read_without_being_changed(tmp_path):
     assert path.read_bytes() == before
 
 
+def test_format_1_keeps_its_units_in_two_arms_unless_a_decision_moved_them(bench, tmp_path):
+    restore(1, tmp_path / "state.db")
+    with closing(sqlite3.connect(tmp_path / "state.db")) as db, db:
+        db.execute("""UPDATE experiments SET progress = replace(progress, 'icts":0', 'icts":5')""")
+    b = bench(*EXPERIMENTS)
+    assert "units_in_both_arms" in b.codes and b.reports["decided"].snapshot.verdict.certified
+
+
 def test_format_1_keeps_its_prefix_and_its_units_that_were_written_as_decimals(bench, tmp_path):
     restore(1, tmp_path / "state.db")
     with closing(sqlite3.connect(tmp_path / "state.db")) as db, db:
