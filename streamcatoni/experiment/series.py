@@ -15,6 +15,7 @@ from streamcatoni.experiment.caps import WIDEST, capped_moments, range_to_bet_on
 from streamcatoni.experiment.lacking import Lacking
 from streamcatoni.experiment.metric import Metric
 from streamcatoni.experiment.rewards import StoredValues, Values
+from streamcatoni.experiment.settings import REWARD
 from streamcatoni.maths import matched
 from streamcatoni.maths.buckets import Buckets
 from streamcatoni.maths.matched import Bets, Cumulants, Indexes
@@ -184,7 +185,7 @@ class Series:
     def add(self, blocks: Blocks, step: int) -> None:
         """Bet on further blocks, whose values `values` already holds."""
         kept = self.complete(blocks.columns)
-        if self.metric.tolerance:
+        if self.name != REWARD or self.metric.per:
             lacking = blocks.cells[:0] if kept is None else blocks.cells[~kept]
             self.lacking_value.add(lacking, blocks.counts)
         if kept is not None:

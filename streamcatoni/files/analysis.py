@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import os
 import warnings
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 from typing import TYPE_CHECKING, Any, Unpack
 
@@ -22,6 +22,7 @@ from streamcatoni.files.labels import in_sorted_order
 from streamcatoni.files.ordering import seeded, shuffled
 from streamcatoni.files.request import Measure, Remarks, Request, skipped_note
 from streamcatoni.files.samples import Samples, TableOptions, open_samples, read_table
+from streamcatoni.files.segments import owed_to_segments
 
 if TYPE_CHECKING:
     from streamcatoni.estimators.mean import CatoniMean
@@ -137,10 +138,10 @@ def compare(data: Any, table: TableOptions, options: Options) -> tuple[Verdict, 
     for experiment in (whole, *segments.values()):
         experiment.conclude()
     verdicts = {x if type(x) is int else str(x): segments[x].verdict for x in segments}
-    if samples.shares_by_segment and _owed_to_segments(whole.verdict, verdicts.values()):
+    if samples.shares_by_segment and owed_to_segments(whole.verdict, verdicts.values()):
         text = (
-            f"The arms' shares differ by {table.by!r}, and within its segments most of the lead of "
-            f"{whole.verdict.best!r} is gone. So the arms were not assigned alike in all of them."
+            f"The arms' shares differ by {table.by!r}, and the result for "
+            f"{whole.verdict.best!r} does not hold within its segments."
         )
         whole.report([*samples.findings, Finding("segments_disagree", text)])
     return dataclasses.replace(whole.verdict, segments=verdicts), samples.skipped
@@ -151,23 +152,6 @@ def _experiment(samples: Samples, findings: list[Finding], delta: float) -> Expe
     experiment = Experiment.for_finished_data(samples.settings.arms, **options)
     experiment.report(findings)
     return experiment
-
-
-def _owed_to_segments(whole: Verdict, segments: Collection[Verdict]) -> bool:
-    """Whether under half of the winner's lead over some arm is left within the segments."""
-    if (best := whole.best) is None:
-        return False
-
-    def lead(verdict: Verdict, arm: Any) -> float:
-        gap = verdict.arms[best].estimate - verdict.arms[arm].estimate
-        return -gap if whole.minimize else gap
-
-    for arm in whole.arms:
-        weights = [min(v.arms[best].n, v.arms[arm].n) for v in segments]
-        within = sum(n * lead(v, arm) for n, v in zip(weights, segments, strict=True))
-        if 0 < lead(whole, arm) * sum(weights) > 2 * within:
-            return True
-    return False
 
 
 def _by_segment(batch: Batch, samples: Samples) -> dict[Any, Batch]:

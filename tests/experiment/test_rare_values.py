@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from streamcatoni import Metric
+from streamcatoni import Experiment, Metric
 from tests.experiment.arms import codes, finished, lognormal, played, traffic
 
 
@@ -57,3 +57,12 @@ def test_an_arm_that_broke_another_guardrail_does_not_void_a_ratio():
     clicks = rng.binomial(sessions, np.where(arms == 1, 0.25, 0.2))
     verdict = finished(arms, clicks, columns, contamination=0, control=0, per="n", metrics=metrics)
     assert (verdict.best, verdict.certified) == (1, True)
+
+
+def test_values_that_one_arm_lacks_count_against_a_tolerance_that_is_added_later():
+    rng, arms, _ = traffic(0, 20_000)
+    harm = np.where(rng.random(len(arms)) < 0.3 * arms, np.nan, rng.normal(size=len(arms)))
+    experiment = Experiment([0, 1], contamination=0, control=0, metrics={"harm": Metric()})
+    experiment.observe_indexed(arms, lognormal(rng, 10.0 + 4 * arms), {"harm": harm})
+    experiment.reconfigure(metrics={"harm": Metric(tolerance=0.5)})
+    assert experiment.verdict.best is None and "cannot be cleared" in str(experiment.verdict)

@@ -89,3 +89,14 @@ def test_a_lead_that_comes_from_the_segments_shares_is_not_certified():
     verdict = platforms(0.5, lambda time: 0.1, lambda time, ios: ios)
     assert not verdict.proved and "segments_disagree" in codes(verdict)
     assert all(segment.certified for segment in verdict.segments.values())
+
+
+def test_a_guardrail_that_only_the_segments_shares_clear_is_not_certified():
+    rng = np.random.default_rng(0)
+    ios = rng.random(20_000) < 0.5
+    new = rng.random(len(ios)) < np.where(ios, 0.2, 0.8)
+    rows = {"arm": np.where(new, "new", "old"), "os": ios, "value": rng.normal(1.0 * new)}
+    rows["delay"] = rng.normal(100 * ios + 20 * new, 10)
+    metrics = {"delay": {"minimize": True, "tolerance": 5}}
+    verdict = analyze(rows, by="os", control="old", metrics=metrics, **COLUMNS)
+    assert not verdict.proved and "segments_disagree" in codes(verdict)

@@ -2,6 +2,8 @@
 
 import logging
 import reprlib
+from difflib import get_close_matches
+from functools import lru_cache
 from typing import Any
 
 from streamcatoni.checks import listing
@@ -24,7 +26,6 @@ class Admission:
 
     def __init__(self, saved: SavedExperiment, seen: SeenItems) -> None:
         self._name, self._state, self._seen = saved.name, saved.state, seen
-        self._experiment = saved.experiment
         self._arms = dict.fromkeys(map(str, saved.experiment.arms))
         self._windowed = saved.state.window is not None
         self._columns, self._covariates = saved.columns, saved.covariates
@@ -50,11 +51,7 @@ class Admission:
                 self._state.counts.skipped += 1
             elif fault := self._fault(kind, item, now):
                 self._reject(kind, item, *fault, now)
-                # An unknown metric may be a guardrail that is misspelt.
-                meant = (
-                    item.metric in (None, *self._metrics) or self._experiment.settings.guardrails
-                )
-                if kind == "rewards" and self._windowed and meant:
+                if kind == "rewards" and self._windowed and self._is_meant(item.metric):
                     lost += self._mark(item, now)
             else:
                 valid.append(item)
@@ -64,6 +61,10 @@ class Admission:
         if not (losses.unnumbered or self._seen.all_numbered):
             losses.unnumbered = any(item.seq is None or not item.producer for item in fresh)
         return lost + fresh if lost else fresh
+
+    def _is_meant(self, metric: str | None) -> bool:
+        """Tell whether a reward is for this experiment's samples, perhaps under a misspelt name."""
+        return metric is None or _resembles(metric, tuple(self._metrics))
 
     def _mark(self, item: Item, now: float) -> list[Item]:
         """Return what tells a unit that it lacks this reward."""
@@ -138,3 +139,8 @@ class Admission:
             )
             if self._reported == 1:
                 log.warning("%s: rejected among %s: %s %s", self._name, kind, reason, known or "")
+
+
+@lru_cache(maxsize=256)
+def _resembles(name: str, names: tuple[str, ...]) -> bool:
+    return bool(get_close_matches(name.casefold(), [each.casefold() for each in names]))

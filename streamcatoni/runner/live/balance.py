@@ -9,6 +9,7 @@ from typing import cast
 
 from scipy.special import chdtrc, chdtri
 
+from streamcatoni.checks import listing
 from streamcatoni.experiment.findings import Finding
 from streamcatoni.experiment.settings import REWARD, Weights
 from streamcatoni.experiment.shares import share_findings, shares_shifted
@@ -88,7 +89,13 @@ def silence_findings(
         empty = [balance.empty.get(name, {}).get(arm, 0) for arm in arms]
         if not any(empty):
             continue
-        if empty == closed:
+        misnamed = state.counts.examples.get("metric") or state.counts.examples.get("values")
+        without = [arm for arm, k, n in zip(arms, empty, closed, strict=True) if k == n]
+        if misnamed and without and name != REWARD:
+            # Its zeros would clear the guardrail.
+            text = f"No window of {listing(without)} had a {what}. Items were rejected: {misnamed}."
+            yield Finding("lost_rewards", text)
+        elif empty == closed:
             text = f"None of {sum(closed):,} closed windows had a {what}."
             yield Finding("empty_windows", f"{text} Check the senders, unless that is so.")
         elif stand_in(state.aggregates[name]) is None:

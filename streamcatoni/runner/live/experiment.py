@@ -303,6 +303,7 @@ class LiveExperiment(SavedExperiment):
         """Take a snapshot, and add it to the history."""
         self._report(self._findings())
         self.tick()
+        self._note_withdrawn()
         self.changed = self.urgent = self.tested = False
         snapshot = self.snapshot()
         self.history.record(snapshot.point)
@@ -321,7 +322,7 @@ class LiveExperiment(SavedExperiment):
             undecided = list(self._indexes)
         findings = [
             *state.told,
-            *losses.corruption_findings(state, undecided, settings.least_contamination, coming),
+            *losses.corruption_findings(state, undecided, settings, coming),
             *losses.session_findings(state, self.seen),
             *losses.item_findings(state),
         ]
@@ -372,9 +373,10 @@ class LiveExperiment(SavedExperiment):
             state.balance.arms, state.balance.until = tuple(arms), state.units
 
     def _note_withdrawn(self) -> None:
-        if self.state.window is not None:
-            served = [str(self.experiment.choice)] if self.experiment.done else self._active
+        if self.state.window is not None and (self.state.losses.decided or self.state.withdrawals):
+            served = map(str, self.experiment.serving)
             interruptions.note_withdrawn(self.state, self._indexes.keys() - served, self.now)
+            self._unsaved = True
 
     def _announce(self, event: dict[str, object]) -> None:
         self.urgent = True

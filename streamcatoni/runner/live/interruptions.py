@@ -6,8 +6,8 @@ served. But a harmful arm would look safe, so a test with a tolerance or a margi
 windows out. So does any test that was removed, since its rewards were not read. Which windows go
 depends on their time and unit alone, never on the arm or the rewards.
 
-A decision cuts into the open windows of the arms that it withdraws in the same way, and a change of
-settings may have those arms tested again.
+A decision cuts into the open windows of the arms that it withdraws. Those are always left out, as a
+change of settings may have the arms tested again.
 """
 
 from collections.abc import Iterable, Iterator
@@ -68,10 +68,9 @@ def usable(state: IntakeState, name: str, settings: Settings, due: list[Unit]) -
                 away += seconds
                 unread += seconds * each.removed
         withdrawn = sum(overlap(unit, each) for each in withdrawals if each.arm == unit.arm)
-        if (away + withdrawn if strict else unread) <= notable:
+        if (away if strict else unread) + withdrawn <= notable:
             kept.append(unit)
             state.losses.diluted += away > notable
-            state.losses.withdrawn += withdrawn > notable
     state.counts.interrupted += len(due) - len(kept)
     return kept
 
@@ -88,12 +87,11 @@ def findings(state: IntakeState, settings: Settings) -> Iterator[Finding]:
             "removed, decided or given less traffic within their windows."
         )
         yield Finding("settings_changed", text)
-    strict = _proves_likeness(settings)
-    if diluted := state.losses.diluted + state.losses.withdrawn * strict:
+    if diluted := state.losses.diluted:
         text = (
             f"{diluted:,} units were served alike for a part of their windows, through a pause, a "
-            "stop, a decision or less traffic, so the differences understate a whole window's."
+            "stop or less traffic, so the differences understate those of a whole window."
         )
         covered = diluted <= share_of(sum(state.samples.values()), settings.least_contamination)
-        voids = strict and not covered
+        voids = _proves_likeness(settings) and not covered
         yield Finding("units_in_both_arms" if voids else "settings_changed", text)

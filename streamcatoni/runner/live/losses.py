@@ -8,6 +8,7 @@ a unit that saw two arms.
 from collections.abc import Collection, Iterable, Iterator
 
 from streamcatoni.experiment.findings import Finding
+from streamcatoni.experiment.settings import Settings
 from streamcatoni.maths.counts import share_of
 from streamcatoni.runner.live.waiting import moment
 from streamcatoni.runner.storage.records import Basis, IntakeState, Losses, LostSession, increase
@@ -53,9 +54,9 @@ def _unplaced(state: IntakeState) -> int:
 
 
 def corruption_findings(
-    state: IntakeState, undecided: Collection[str], share: float, coming: bool
+    state: IntakeState, undecided: Collection[str], settings: Settings, coming: bool
 ) -> Iterator[Finding]:
-    """Find the arm that is furthest past `share`: now, or when it was decided on.
+    """Find the arm that is furthest past the contamination: now, or when it was decided on.
 
     With `coming`, samples are about to be tested, so an arm that has none is judged too.
     """
@@ -65,6 +66,10 @@ def corruption_findings(
     if not has_losses(state):
         return
     missing = 0 if state.window is None else state.counts.missing
+    # Which of its values a unit lacks is not kept, so it may be the strictest guardrail's.
+    share = settings.least_contamination
+    strictest = (n for n in settings.guardrails if settings.measured[n].contamination == share)
+    whose = f" of {next(strictest)!r}" if share < settings.contamination else ""
     cases = [
         (basis.lost + min(basis.missing, missing), arm, basis)
         for arm, basis in (*losses.decided.items(), *((a, _basis(state, a)) for a in undecided))
@@ -76,7 +81,7 @@ def corruption_findings(
     lost, arm, basis = cases[excess.index(max(excess))]
     covers = (
         f"at {basis.samples:,} samples of arm {arm!r} that is more than "
-        f"contamination = {share:g} covers"
+        f"contamination = {share:g}{whose} covers"
     )
     if unrouted:
         text = f"{unrouted:,} items came on topics that the configuration does not read; {covers}."

@@ -128,9 +128,8 @@ class Losses(Struct):
         For each arm that a decision was about. Later samples do not take that decision again.
     at_decision
         The words for losses on which a runner of format 1 took a decision.
-    diluted, withdrawn
-        Samples whose unit did not get its arm for a notable part of its window: through the
-        operator, and through a decision.
+    diluted
+        Samples whose unit did not get its arm for a notable part of its window.
     unnumbered
         Whether any item came without a `seq`, so that the loss of such items would not show.
 
@@ -143,7 +142,6 @@ class Losses(Struct):
     decided: dict[str, Basis] = {}
     at_decision: str | None = None
     diluted: int = 0
-    withdrawn: int = 0
     unnumbered: bool = False
     session: LostSession | None = None
 

@@ -101,12 +101,23 @@ def test_windows_that_a_decision_cut_into_do_not_clear_the_arm_later(bench):
     assert (b.snapshot.verdict.best, b.snapshot.verdict.proved) == ("a", True)
 
 
-def test_nor_do_they_clear_a_tolerance_that_is_added_later(bench):
+def test_nor_do_they_count_under_a_margin_that_is_added_later(bench):
     b = bench(windowed(**PLAIN))
     decided_with_windows_open(b)
-    assert (b.totals["b"][0], b.snapshot.verdict.proved) == (11_000, True)
     b.reload(windowed(**PLAIN, margin=0.1))
-    assert "units_in_both_arms" in b.codes and not b.snapshot.verdict.proved
+    assert (b.totals["b"], b.snapshot.verdict.best) == ((1000, 500), "a")
+    assert b.snapshot.verdict.proved
+
+
+def test_an_arm_that_is_served_again_after_a_doubt_gives_samples_again(bench):
+    b = bench(windowed(**PLAIN))
+    decided_with_windows_open(b)
+    pay(b, range(0, 2000, 2), 1, ts=1_000_050)
+    assert b.snapshot.assign == ("a", "b")
+    b.drain(5)
+    expose(b, range(30_000, 32_000))
+    b.drain(120)
+    assert b.totals["b"][0] == 2000
 
 
 @pytest.mark.parametrize("order", [1, -1])

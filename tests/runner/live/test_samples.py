@@ -162,9 +162,31 @@ def test_lost_values_count_against_a_guardrails_own_contamination(bench):
     expose(b, range(2000))
     pay(b, [1, 3], None, metric="refund")
     b.drain(110)
-    assert "lost_rewards" in b.codes
+    assert "contamination = 0 of 'refund'" in " ".join(b.snapshot.verdict.warnings)
+    b.reload(windowed(control="a", metrics={"refund": REFUND}))
+    assert "lost_rewards" not in b.codes
 
 
 def test_a_threshold_on_units_needs_an_aggregate():
     with pytest.raises(ValueError, match="give 'ms' an aggregate"):
         windowed(metrics={"ms": {"above": 250}})
+
+
+@pytest.mark.parametrize(("name", "held"), [("clicks", False), ("Refunds", True)])
+def test_only_a_name_like_a_metrics_is_a_loss_whenever_the_tolerance_is_set(bench, name, held):
+    b = bench(windowed(control="a", metrics={"refund": REFUND | {"tolerance": None}}))
+    expose(b, range(8000))
+    pay(b, range(0, 8000, 25), 1, metric="refund")
+    pay(b, range(1, 8000, 10), 1, metric=name)
+    b.drain(110)
+    b.reload(windowed(control="a", metrics={"refund": REFUND}))
+    assert ("lost_rewards" in b.codes) == held
+
+
+def test_a_guardrail_that_one_arm_sends_under_quite_another_name_is_not_cleared(bench):
+    b = bench(windowed(control="a", metrics={"refund": REFUND}))
+    expose(b, range(8000))
+    pay(b, range(0, 8000, 100), 1, metric="refund")
+    pay(b, range(1, 8000, 10), 1, metric="chargeback")
+    b.drain(110)
+    assert "lost_rewards" in b.codes
