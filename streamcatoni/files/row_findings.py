@@ -27,7 +27,7 @@ def unit_findings(
     if remarks.moved_example is None:
         return
     share = max(moved / max(counts[arm], moved) for arm, moved in remarks.moved.items())
-    allowed = settings.least_contamination
+    allowed = min(metric.contamination or 0 for metric in settings.measured.values())
     seen = "unit {!r} is in both {!r} and {!r}".format(*remarks.moved_example)
     seen += f"; such units are {remarks.moved.total():,} in all, and up to {share:.2%} of an arm"
     if share > allowed:

@@ -80,6 +80,9 @@ def test_units_in_two_arms_count_against_the_contamination(held):
     verdict = analyze(held(rows), unit="user", **COLUMNS | {"contamination": 0.01})
     assert "units_moved" in codes(verdict)
     assert samples(verdict) == [(100, pytest.approx(1.01)), (100, 1)]
+    stricter = {"contamination": 0.01, "metrics": {"other": {"contamination": 0}}}
+    with pytest.raises(ValueError, match="raise contamination from 0 "):
+        analyze(held(rows.assign(other=1)), unit="user", **COLUMNS | stricter)
 
 
 @pytest.mark.parametrize("held", ["frame", "csv"], indirect=True)
