@@ -18,6 +18,8 @@ _FAR_OUTSIDE = 100
 # Other arms have next to none of some values if their share is this many times smaller.
 _NEXT_TO_NONE = 5
 _MARGINS = 20
+# An automatic range leaves out at least this many times the values that may be forged.
+LEFT_OUT = 1.5
 
 
 def automatic_range(samples: Iterable[Buckets], contamination: float) -> Pair:
@@ -25,7 +27,7 @@ def automatic_range(samples: Iterable[Buckets], contamination: float) -> Pair:
 
     def beyond(n: int) -> int:
         forged = contamination * n
-        return math.floor(1.5 * forged + 2 * math.sqrt(forged)) + min(3, n // 25)
+        return math.floor(LEFT_OUT * forged + 2 * math.sqrt(forged)) + min(3, n // 25)
 
     return _widest(_inner(sample, beyond(sample.n)) for sample in samples if sample.n)
 
@@ -44,7 +46,7 @@ def range_to_bet_on(samples: Sequence[Buckets], contamination: float, margin: fl
         return 0.0, 1.0
     width = margin * min(_MARGINS, 0.25 / contamination if contamination else _MARGINS)
     if rate and width:
-        return min(0.0, 1 - width) * low, max(1.0, width * (1 - low))
+        return (min(0.0, 1 - width), 1.0) if low else (0.0, max(1.0, width))
     low -= width / 2 if wider_range(samples, 0.0)[0] < low else 0.0
     return low, low + width
 

@@ -173,7 +173,8 @@ class Cautions:
         alone = not in_both and (other.n >= _ENOUGH or here.n * other.n >= _TELLING * own.n)
         # Rare harm comes in one arm alone too. It is not waved through until it is clearly rarer
         # than what a cap leaves out.
-        if alone and (margin <= 0 or here.n + 2 * math.sqrt(here.n) <= 1.5 * self._rate * own.n):
+        few = here.n + 2 * math.sqrt(here.n) <= caps.LEFT_OUT * self._rate * own.n
+        if alone and (margin <= 0 or few):
             return None
         seen = f"extreme values ({here.n:,}) are {percent(here.share)} of the total in {arm!r}"
         if not in_both:

@@ -11,8 +11,8 @@ from streamcatoni.checks import Floats
 from streamcatoni.estimators.assumptions import Pair
 from streamcatoni.estimators.storage import floats_from_bytes, floats_to_bytes
 from streamcatoni.experiment.adjustment import Adjustment, StoredAdjustment, Term
+from streamcatoni.experiment.block_checks import Imbalance, Lacking, LargestBlocks
 from streamcatoni.experiment.caps import WIDEST, capped_moments, range_to_bet_on, wider_range
-from streamcatoni.experiment.lacking import Lacking
 from streamcatoni.experiment.metric import Metric
 from streamcatoni.experiment.rewards import StoredValues, Values
 from streamcatoni.experiment.settings import REWARD
@@ -22,8 +22,6 @@ from streamcatoni.maths.matched import Bets, Cumulants, Indexes
 
 # The bets start again when the range jumps by this factor, but not while it is first being found.
 _JUMP, _SETTLING = 4.0, 64
-# A block stands far out at this many times the others' root mean square.
-_LONE = 4.0
 # The share of δ for the first run of bets. Each later one gets half of what is left.
 _FIRST_RUN = 0.95
 
@@ -166,10 +164,8 @@ class Series:
         # The sums since the cap last moved, and for each arm the rows that met another's, and
         # the weight and clipped sum of all.
         self._sums, self._clipped = np.zeros((5, comparisons)), np.zeros((3, len(self.values)))
-        # For each pair, the sum and the sum of squares of the blocks' differences in prediction.
-        self._imbalance = np.zeros((2, len(self._first)))
-        # For each pair, the blocks' count and sum of squares, and the largest in each direction.
-        self._blocks = np.zeros((4, len(self._first)))
+        self._imbalance = Imbalance(self._first, self._second)
+        self._largest = LargestBlocks(len(self._first))
         # Each earlier range, its blocks' weight, and the share of their values that it clipped.
         self._earlier_caps: list[tuple[float, float, float, float]] = []
         self._clipping = np.zeros(2)
@@ -227,12 +223,7 @@ class Series:
             compared = Cumulants.of(cells, (values - sum(taken)) / (width + cap.reach), counts)
         self.bet(compared, plain, weights)
         if metric.covariate:
-            means = np.bincount(cells, taken[-1], counts.size).reshape(counts.shape) / counts.clip(
-                1
-            )
-            sets = np.minimum(counts[self._first], counts[self._second])
-            gaps = sets * (means[self._first] - means[self._second]) / cap.spread
-            self._imbalance = matched.add_in_order(self._imbalance, np.stack([gaps, gaps * gaps]))
+            self._imbalance.add(cells, counts, taken[-1], cap.spread)
 
     def bet(self, compared: Cumulants, plain: Cumulants, weights: Floats) -> None:
         """Take blocks as their scaled values' cumulants, with and without the adjustment."""
@@ -245,9 +236,7 @@ class Series:
         clipped = np.stack([rows * (weights > 0), rows / cap.spread, rows * (means / cap.spread)])
         self._clipped = matched.add_in_order(self._clipped, clipped)
         leads = pairs[1] * ((cap.high - cap.low + cap.reach) / cap.spread)
-        sizes = np.stack([pairs[0] > 0, leads * leads])
-        self._blocks[:2] = matched.add_in_order(self._blocks[:2], sizes)
-        self._blocks[2:] = np.maximum(self._blocks[2:], [leads.max(axis=1), -leads.min(axis=1)])
+        self._largest.add(pairs[0], leads)
         if weights.any():
             self.used, self._now = (cap.low, cap.high), None
 
@@ -322,11 +311,8 @@ class Series:
     def lone_block(self, arm: int, other: int, sign: int) -> float:
         """What one block adds to the lead of `arm` times `sign`, if it stands far out."""
         index, turned = self.comparison(arm, other)
-        count, squares, *largest = self._blocks[:, index].tolist()
-        most: float = largest[turned != sign]
-        if not most or most * most * (count - 1) < _LONE**2 * (squares - most * most):
-            return 0.0
-        return most / float(self.now()[1].sets[index])
+        most = self._largest.lone(index, turned != sign)
+        return most and most / float(self.now()[1].sets[index])
 
     def clipped_share(self) -> float:
         """The share of the values that an automatic cap clipped, weighted as the bets are."""
@@ -339,7 +325,7 @@ class Series:
     def imbalance(self, arm: int, other: int) -> tuple[float, float]:
         """How much more the covariate took off `arm` than off `other`, and its standard error."""
         index, sign = self.comparison(arm, other)
-        (total, squares), sets = self._imbalance[:, index], self.now()[1].sets[index] or 1.0
+        (total, squares), sets = self._imbalance.sums[:, index], self.now()[1].sets[index] or 1.0
         return sign * float(total / sets), math.sqrt(squares) / float(sets)
 
     def _caps(self) -> list[tuple[float, float, float, float]]:
@@ -351,7 +337,7 @@ class Series:
 
     @property
     def _arrays(self) -> tuple[Floats, ...]:
-        checks = self._clipped, self._imbalance, self._clipping, self._blocks
+        checks = self._clipped, self._imbalance.sums, self._clipping, self._largest.sums
         lacking = self.lacking_value.sums, self.lacking_covariate.sums
         return self._bets.parts, self._totals, self._sums, *checks, *lacking
 

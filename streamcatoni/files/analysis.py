@@ -126,7 +126,7 @@ def compare(data: Any, table: TableOptions, options: Options) -> tuple[Verdict, 
         segments = {
             name: _experiment(
                 samples,
-                doubts + samples.segment_findings[name],
+                doubts + samples.segment_findings.get(name, []),
                 settings.delta / len(samples.segments),
             )
             for name in in_sorted_order(samples.segments)

@@ -105,10 +105,11 @@ class RampCheck:
             return [Finding("drift_not_checked", text)]
         return [_RAMP] * self.whole.may_ramp
 
-    def segment_findings(self, code: int) -> list[Finding]:
-        """A ramp in a small segment does not show in the whole."""
-        hidden = not self.whole.sorted_by and not self.whole.may_ramp
-        return [_RAMP] * (hidden and self._by_segment[code].may_ramp)
+    def segment_findings(self, segments: Mapping[Any, int]) -> dict[Any, list[Finding]]:
+        """For each name with its code. A ramp in a small segment does not show in the whole."""
+        if not segments or self.whole.sorted_by or self.whole.may_ramp:
+            return {}
+        return {name: [_RAMP] for name, code in segments.items() if self._by_segment[code].may_ramp}
 
     @property
     def shares_differ_by_segment(self) -> bool:

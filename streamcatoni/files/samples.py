@@ -151,10 +151,7 @@ def open_samples(
         counts = {arm: counts[name] for arm, name in names.items()}
         buffers = None if folded is None else {arm: folded[name] for arm, name in names.items()}
         ordered_anyway = table.time is not None or table.in_order or table.unordered
-        by_segment = {
-            name: [] if ordered_anyway else ramps.segment_findings(code)
-            for name, code in census.segments.items()
-        }
+        by_segment = {} if ordered_anyway else ramps.segment_findings(census.segments)
         segments = census.segments, by_segment, ramps.shares_differ_by_segment
         yield Samples(settings, counts, remarks.skipped, findings, *segments, batches, buffers)
 

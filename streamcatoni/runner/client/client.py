@@ -180,21 +180,21 @@ class Client:
         `columns` holds further values, as for `Experiment.observe_rows`. Nothing is sent if any
         value or name is bad.
         """
-        connection = self._courier
-        connection.check_loop()
+        courier = self._courier
+        courier.check_loop()
         items = iter(self._rules.rewards(values, arms, units, metric, columns))
         while part := list(islice(items, min(MESSAGE_ITEMS, self.max_buffered))):
             await asyncio.sleep(0)
             while self._rules.counting and self.buffered + len(part) > self.max_buffered:
-                await connection.changed()
-            connection.check_open()
+                await courier.changed()
+            courier.check_open()
             if not self._rules.counting:
                 return
             self._outbox.extend(part)
             if len(part) == MESSAGE_ITEMS:
-                connection.send()
+                courier.send()
             else:
-                connection.send_soon()
+                courier.send_soon()
 
     async def flush(self) -> None:
         """Wait until the runner has committed all reports so far, or has stopped counting."""
@@ -205,35 +205,35 @@ class Client:
                 await self._courier.changed()
 
     async def __aenter__(self) -> Self:
-        connection = self._courier
-        connection.start()
+        courier = self._courier
+        courier.start()
         try:
             with suppress(TimeoutError):
                 async with asyncio.timeout(self.timeout) as wait:
                     await self._first_state(wait)
-            connection.check_open()
-            if isinstance(connection.problem, BrokerRefused) or not self.active:
-                raise connection.problem or ConnectionError(
-                    f"no state on {connection.topics.of('state')!r} at {self.broker.url}: start "
+            courier.check_open()
+            if isinstance(courier.problem, BrokerRefused) or not self.active:
+                raise courier.problem or ConnectionError(
+                    f"no state on {courier.topics.of('state')!r} at {self.broker.url}: start "
                     "the runner, or pass arms= to begin without it"
                 )
         except BaseException:
-            await connection.close()
+            await courier.close()
             raise
         return self
 
     async def _first_state(self, wait: asyncio.Timeout) -> None:
-        connection = self._courier
-        while self.state is None and not (connection.problem and self.active):
-            if isinstance(connection.problem, BrokerRefused):
+        courier = self._courier
+        while self.state is None and not (courier.problem and self.active):
+            if isinstance(courier.problem, BrokerRefused):
                 return
-            if connection.link is not None and self.active:
+            if courier.link is not None and self.active:
                 # A retained state follows the subscription at once, or there is none. Where the
                 # broker retains nothing, the runner repeats its state every 2 seconds.
-                patience = 1 if connection.link.retain_available else 3
+                patience = 1 if courier.link.retain_available else 3
                 soon = asyncio.get_running_loop().time() + patience
                 wait.reschedule(min(soon, wait.when() or soon))
-            await connection.changed()
+            await courier.changed()
 
     async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         if self._courier.forked:

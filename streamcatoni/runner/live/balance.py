@@ -14,6 +14,7 @@ from streamcatoni.experiment.findings import Finding
 from streamcatoni.experiment.settings import REWARD, Weights
 from streamcatoni.experiment.shares import share_findings, shares_shifted
 from streamcatoni.runner.live.aggregates import stand_in
+from streamcatoni.runner.live.losses import misnamed_example
 from streamcatoni.runner.storage.records import IntakeState
 from streamcatoni.runner.storage.units import Unit
 
@@ -79,7 +80,7 @@ def silence_findings(
     state: IntakeState, active: Sequence[str], guardrails: Sequence[str]
 ) -> Iterator[Finding]:
     """Compare the arms' empty windows, for the reward and each guardrail that leaves those out."""
-    balance = state.balance
+    balance, misnamed = state.balance, misnamed_example(state)
     arms = [arm for arm in balance.arms or active if balance.closed.get(arm)]
     closed = [balance.closed[arm] for arm in arms]
     level = _HOLDS if balance.until is None else _TAKES_BACK
@@ -89,7 +90,6 @@ def silence_findings(
         empty = [balance.empty.get(name, {}).get(arm, 0) for arm in arms]
         if not any(empty):
             continue
-        misnamed = state.counts.examples.get("metric") or state.counts.examples.get("values")
         without = [arm for arm, k, n in zip(arms, empty, closed, strict=True) if k == n]
         if misnamed and without and name != REWARD:
             # Its zeros would clear the guardrail.

@@ -31,6 +31,11 @@ def count_corrupt(losses: Losses, unit: Unit, *, crossed: bool) -> None:
         basis.lost += not crossed
 
 
+def misnamed_example(state: IntakeState) -> str | None:
+    """Return why an item was rejected for the name of a metric, if any was."""
+    return state.counts.examples.get("metric") or state.counts.examples.get("values")
+
+
 def has_losses(state: IntakeState) -> bool:
     return bool(state.losses.damaged or state.losses.crossed or _unplaced(state))
 
@@ -91,8 +96,7 @@ def corruption_findings(
             f"Rewards were lost: up to {lost:,} units lack one, and {covers}. They were rejected, "
             "missing, dated before their exposure, or delivered after their window had closed."
         )
-        examples = state.counts.examples
-        if misnamed := examples.get("metric") or examples.get("values"):
+        if misnamed := misnamed_example(state):
             text += f" One was rejected because {misnamed}."
         yield Finding("lost_rewards", text)
     if basis.crossed:
